@@ -1,0 +1,1 @@
+"""Codebooks: sample descriptors, learn a vocabulary, pool each bag into one vector."""

@@ -1,0 +1,45 @@
+"""K-means on uint8 rows, with whole-number centres. Every sum is exact, so any CPU and thread count agree."""
+
+from functools import partial
+
+import numpy as np
+
+from rfbof.codebooks.nearest_kernel import move_rows, nearest_words, pack_rows, pack_words
+from rfbof.core.progress import track
+from rfbof.core.seeds import generator
+from rfbof.core.threads import blocks, parallel_map
+
+ROWS_PER_WORD_AT_FIRST = 32
+
+
+def _iterate(rows: np.ndarray, words: np.ndarray, iterations: int, rng: np.random.Generator) -> np.ndarray:
+    packed, n_words = pack_rows(rows), len(words)
+    # Rows start in a spare word, so that the first round is a move like any other.
+    assigned, sums = np.full(len(rows), n_words, np.uint32), np.zeros((n_words + 1, rows.shape[1]), np.int64)
+    for _ in track(range(iterations), "k-means", iterations, "round"):
+        panels, lengths = pack_words(words)
+        search = partial(nearest_words, panels=panels, lengths=lengths)
+        nearest = np.concatenate(list(parallel_map(search, (packed[block] for block in blocks(len(rows), 8192)))))
+        if not move_rows(rows, assigned, nearest, sums):
+            break
+        assigned = nearest
+        counts = np.bincount(assigned, minlength=n_words)
+        words = np.rint(sums[:-1] / np.maximum(counts, 1)[:, None]).astype(np.uint8)
+        words[counts == 0] = rows[rng.integers(len(rows), size=np.count_nonzero(counts == 0))]
+    return words
+
+
+def fit_words(rows: np.ndarray, n_words: int, iterations: int, seed: int) -> np.ndarray:
+    """Run Lloyd's algorithm from random rows, and return (n_words, d) uint8 centres.
+
+    The early rounds only move words to roughly the right place, which a subset does as well. So the first 40% of
+    them see an eighth of the rows, the next 40% half, and the last 20% all.
+    """
+    rng = generator(seed, "k-means")
+    words = rows[rng.choice(len(rows), n_words, replace=False)]
+    early = 2 * iterations // 5
+    for share, rounds in ((8, early), (2, early), (1, iterations - 2 * early)):
+        size = max(len(rows) // share, ROWS_PER_WORD_AT_FIRST * n_words)
+        subset = rows if size >= len(rows) else rows[np.sort(rng.choice(len(rows), size, replace=False))]
+        words = _iterate(subset, words, rounds, rng)
+    return words

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, threads, progress, settings, files and kernel tools."""

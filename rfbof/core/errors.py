@@ -1,0 +1,29 @@
+"""The error and the warning that are addressed to the user."""
+
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RfbofError(ValueError):
+    """A problem with the input. The message names the cause and the remedy."""
+
+
+class RfbofWarning(UserWarning):
+    """Something about the input that the user should know, though the work goes on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, RfbofWarning, stacklevel=2)
+
+
+def suggest(typed: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or lists some where none is near."""
+    names = list(valid)
+    if nearest := get_close_matches(typed.lower(), [name.lower() for name in names], n=1):
+        return f"Did you mean '{next(name for name in names if name.lower() == nearest[0])}'?"
+    return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
+
+
+def bullets(lines: Iterable[object]) -> str:
+    return "".join(f"\n  - {line}" for line in lines)

@@ -1,0 +1,57 @@
+"""Where things are kept, and writing a file so that it is whole or absent."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from platformdirs import user_cache_path
+
+from rfbof.core.errors import RfbofError
+
+ABANDONED_AFTER_SECONDS = 3600
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("RFBOF_DATA") or user_cache_path("rfbof") / "data").expanduser()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RFBOF_CACHE") or user_cache_path("rfbof") / "work").expanduser()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise RfbofError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8').") from None
+
+
+def prepare_folder(folder: Path) -> None:
+    """Create an output folder, so that a path that cannot be written fails before the long work."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise RfbofError(f"Cannot write to {folder}. Choose another place for the output.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only once every byte is on the disk."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in path.parent.glob(".rfbof-*.partial"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                leftover.unlink()
+    partial = path.with_name(f".rfbof-{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

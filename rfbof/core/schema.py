@@ -1,0 +1,129 @@
+"""Validated, immutable objects: `Settings` come from users, and `Record`s hold what was learned."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Annotated, Any, Self, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from rfbof.core.errors import RfbofError, suggest
+
+Part = TypeVar("Part", bound="Settings")
+
+
+def _whole_number(value: Any) -> Any:
+    """Let `1e3` and NumPy's integers be counts."""
+    if isinstance(value, str) and "e" in value.lower():
+        with suppress(ValueError):
+            return float(value)
+    return int(value) if isinstance(value, np.integer) else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Count = Annotated[Whole, Field(ge=1, lt=2**31)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+        return data
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Build from a user's values, with one readable error."""
+        with explained(values):
+            return cls.model_validate(values)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def only(self, base: type[Part]) -> Part:
+        """The settings that one stage reads, so that equal stages compare equal."""
+        return base.model_construct(**{name: getattr(self, name) for name in base.model_fields})
+
+
+def _key_path(location: Sequence[str | int], data: Any) -> list[str]:
+    """The user's own keys in an error's location, without the names that pydantic gives to union members."""
+    path = []
+    for step in location:
+        if (isinstance(data, Mapping) and step in data) or (isinstance(data, list | tuple) and isinstance(step, int)):
+            data = data[step]  # type: ignore[call-overload]
+            path.append(str(step))
+    return path
+
+
+def _describe(error: Any) -> str:
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            return str(context["error"]).rstrip(".")
+        case "missing":
+            return f"the key '{error['loc'][-1]}' is required"
+        case "union_tag_not_found":
+            return "the key 'type' is required"
+        case "union_tag_invalid":
+            valid = [tag.strip(" '") for tag in context["expected_tags"].split(",")]
+            return f"unknown type '{context['tag']}'. {suggest(context['tag'], valid)}".rstrip(".")
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return "should be a mapping such as {key: value}"
+        case "tuple_type":
+            return "should be a list such as [a, b]"
+    return str(error["msg"]).removeprefix("Input ").split(", unable to parse")[0]
+
+
+@contextmanager
+def explained(data: Any, *prefix: str) -> Iterator[None]:
+    """Turn pydantic's report on `data` into one message that names the key."""
+    try:
+        yield
+    except ValidationError as failure:
+        errors = [(_key_path(error["loc"], data), error) for error in failure.errors()]
+        # A union fails once for each member. The member that got deepest is the one that the user meant.
+        first = errors[0][0]
+        path = max((path for path, _ in errors if path[: len(first)] == first), key=len)
+        found = [error for other, error in errors if other == path]
+        ours = [error for error in found if error["type"] == "value_error"]
+        message = ", or ".join(dict.fromkeys(map(_describe, ours[:1] or found)))
+        if not isinstance(value := found[0]["input"], Mapping):
+            message += f" (got {repr(value)[:60]})"
+        key = ".".join([*prefix, *path])
+        raise RfbofError(f"{key}{': ' if key else ''}{message}{'' if message.endswith('?') else '.'}") from None
+
+
+class Record(BaseModel):
+    """Plain arrays and JSON values. Validation makes a record from a file safe to hand to a kernel."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, arbitrary_types_allowed=True)
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"inconsistent {what}")
+
+
+def _check_array(dtype: type, ndim: int, array: np.ndarray) -> np.ndarray:
+    require(array.dtype == dtype and array.ndim == ndim, "array type")
+    # The extremes show any NaN or infinity, without a mask as large as the array.
+    require(array.dtype.kind != "f" or np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), "numbers")
+    return np.ascontiguousarray(array)
+
+
+Bytes1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 1))]
+Bytes2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 2))]
+Ints1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 1))]
+Ints2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 2))]
+Floats1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 1))]
+Floats2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 2))]
+
+
+def within(array: np.ndarray, stop: int) -> bool:
+    return not array.size or bool(array.min() >= 0 and array.max() < stop)

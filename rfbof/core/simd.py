@@ -1,0 +1,244 @@
+"""Fixed-width vectors for Numba kernels, where LLVM would not vectorise the loop by itself.
+
+A vector is LLVM's portable `<lanes x type>`, of any power-of-two width: LLVM cuts it into the registers that the
+CPU has. Only `dot_bytes` names an instruction, and it gives the same integers without it.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_SOURCE_DIGEST = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+_INT = ir.IntType(32)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile lazily, with a disk cache and without the GIL."""
+    # Numba's cache watches only the kernel's own file, but names its entries after the function.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    return njit(nogil=True, cache=True, error_model="numpy")(function)
+
+
+helper: Any = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        self.is_float = isinstance(dtype, types.Float)
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def _shuffle(builder: Any, lanes: Any, first: Any, second: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, first if second is None else second, mask)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), _INT(0))
+    return _shuffle(builder, [0] * vector.lanes, first)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for lane in (0, vector.lanes - 1):
+            cgutils.do_boundscheck(context, builder, builder.add(index, index.type(lane)), array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), context.get_value_type(vector).as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`array.ravel()[index : index + lanes]` of a C-contiguous array."""
+    if not isinstance(lanes, types.IntegerLiteral) or array.layout != "C":
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, vector), align=1)
+
+    return vector(array, index, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    if array.dtype != vector.dtype or array.layout != "C":
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
+
+    return types.none(array, index, vector), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch `array.ravel()[index]` into the cache. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.none(array, index), build
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+    return vector(value, lanes), lambda context, builder, _, args: _as_vector(context, builder, args[0], value, vector)
+
+
+@intrinsic
+def join(_: Any, first: Any, second: Any) -> Any:
+    joined = Vector(first.dtype, 2 * first.lanes)
+    return joined(first, first), lambda context, builder, _, args: _shuffle(builder, range(joined.lanes), *args)
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Like `astype`, for values that the target can hold in 31 bits."""
+    target = Vector(dtype.instance_type, vector.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        widen = {"uint8": builder.zext, "int32": builder.bitcast, "int64": builder.trunc, "float32": builder.fptosi}
+        narrow = {"uint8": builder.trunc, "int32": builder.bitcast, "float32": builder.sitofp}
+        integers = widen[vector.dtype.name](args[0], ir.VectorType(_INT, vector.lanes))
+        return narrow[target.dtype.name](integers, context.get_value_type(target))
+
+    return target(vector, dtype), build
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    name = f"llvm.sqrt.v{vector.lanes}f32"
+    return vector(vector), lambda context, builder, _, args: _call(builder, name, args[0].type, args[0])
+
+
+def _less(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+    if vector.is_float:
+        return builder.fcmp_ordered("<", left, right)
+    return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)("<", left, right)
+
+
+def _apply(builder: Any, operation: str, vector: Vector, left: Any, right: Any) -> Any:
+    if operation == "min":
+        return builder.select(_less(builder, vector, left, right), left, right)
+    if operation == "max":
+        return builder.select(_less(builder, vector, right, left), left, right)
+    return getattr(builder, "f" * vector.is_float + operation)(left, right)
+
+
+def _lanewise(operation: str) -> Any:
+    """An operation on a vector and a vector or scalar."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        if isinstance(right, Vector) and right != left:
+            return None
+
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _apply(builder, operation, left, args[0], _as_vector(context, builder, args[1], right, left))
+
+        return left(left, right), build
+
+    return apply
+
+
+def _reduction(operation: str) -> Any:
+    """Fold a vector in halves: a fixed order, so that every CPU gives the same float."""
+
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, lanes = args[0], vector.lanes
+            while lanes := lanes // 2:
+                halves = (_shuffle(builder, range(start, start + lanes), value) for start in (0, lanes))
+                value = _apply(builder, operation, vector, *halves)
+            return builder.extract_element(value, _INT(0))
+
+        return vector.dtype(vector), build
+
+    return reduce
+
+
+def _overload_operator(name: str, operation: str) -> None:
+    apply = _lanewise(operation)
+
+    def implement(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
+        return (lambda left, right: apply(left, right)) if isinstance(left, Vector) else None
+
+    for spelling in (name, f"i{name.rstrip('_')}"):
+        overload(getattr(operator, spelling), jit_options={"forceinline": True})(implement)
+
+
+for _name, _operation in {"truediv": "div", "rshift": "ashr", "and_": "and_"}.items():
+    _overload_operator(_name, _operation)
+for _name in ("add", "sub", "mul"):
+    _overload_operator(_name, _name)
+minimum, maximum = _lanewise("min"), _lanewise("max")
+lane_sum, lane_min, lane_max = _reduction("add"), _reduction("min"), _reduction("max")
+
+
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`np.where(left < right, then, otherwise)`. `right` and `then` may be scalars."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        less = _less(builder, left, args[0], _as_vector(context, builder, args[1], right, left))
+        return builder.select(less, _as_vector(context, builder, args[2], then, otherwise), args[3])
+
+    return otherwise(left, right, then, otherwise), build
+
+
+@intrinsic
+def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
+    """Add to each int32 lane the dot product of four uint8, packed in one int32, with that lane's four int8."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, left, right = args[0], _as_vector(context, builder, args[1], unsigned, totals), args[2]
+        features = context.codegen().magic_tuple()[2].split(",")
+        if "+avx512vnni" in features or "+avxvnni" in features:
+            width = 16 if "+avx512vnni" in features else 8
+            pieces = []
+            for start in range(0, totals.lanes, width):
+                operands = [_shuffle(builder, range(start, start + width), value) for value in (sums, left, right)]
+                pieces.append(_call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * width}", operands[0].type, *operands))
+            while len(pieces) > 1:
+                both = range(2 * pieces[0].type.count)
+                pieces = [_shuffle(builder, both, *pieces[i : i + 2]) for i in range(0, len(pieces), 2)]
+            return pieces[0]
+        # Pairs of 16-bit products summed to 32 bits, which LLVM knows how to map to x86 and Arm.
+        count = 2 * totals.lanes
+        shorts, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_INT, count)
+        left, right, byte = builder.bitcast(left, shorts), builder.bitcast(right, shorts), shorts([8] * count)
+        for a, b in ((builder.shl(left, byte), builder.shl(right, byte)), (left, right)):
+            products = builder.mul(builder.sext(builder.lshr(a, byte), wide), builder.sext(builder.ashr(b, byte), wide))
+            sums = builder.add(sums, builder.add(*(_shuffle(builder, range(i, count, 2), products) for i in (0, 1))))
+        return sums
+
+    return totals(totals, unsigned, signed), build

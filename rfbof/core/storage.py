@@ -1,0 +1,101 @@
+"""The one file format for models, indexes and cached work: an uncompressed zip of JSON and .npy arrays."""
+
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rfbof import __version__
+from rfbof.core.errors import RfbofError
+from rfbof.core.files import prepare_folder, replacing
+from rfbof.core.schema import Record
+
+FORMAT_VERSION = 1
+ARRAY = "$array"
+FIRST_NAME_OFFSET = 30  # Where a zip's first member's name starts.
+
+Stored = TypeVar("Stored", bound=Record)
+
+
+def _manifest_name(kind: type[Record]) -> str:
+    return f"rfbof-{kind.__name__.lower()}.json"
+
+
+def _first_member(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(100)[FIRST_NAME_OFFSET:].decode("latin-1")
+
+
+def check_destination(path: Path, kind: type[Record]) -> None:
+    """Refuse, before the long work, an output path that cannot be written or that holds something else."""
+    if path.is_dir() or (path.exists() and path.stat().st_size and not _first_member(path).startswith(_manifest_name(kind))):
+        raise RfbofError(f"{path} exists and is not an rfbof {kind.__name__.lower()}. Remove it or choose another name.")
+    prepare_folder(path.parent)
+
+
+def save_record(record: Record, path: Path) -> None:
+    arrays: list[np.ndarray] = []
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        arrays.append(array)
+        return {ARRAY: f"{len(arrays) - 1}.npy"}
+
+    manifest = {"format": FORMAT_VERSION, "written_by": __version__, "content": record.model_dump()}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_manifest_name(type(record))), json.dumps(manifest, default=set_aside))
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        # A header must not make us allocate more than the file holds.
+        if member.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size:
+            raise ValueError("an array is not of its stated size")
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _read(archive: zipfile.ZipFile, path: Path, kind: type[Stored]) -> Stored:
+    members = archive.infolist()
+    if any(m.compress_type for m in members) or sum(m.file_size for m in members) > path.stat().st_size:
+        raise ValueError("it is compressed or cut short")
+    unread = set(archive.namelist())
+
+    def restore(value: dict[str, Any]) -> Any:
+        if list(value) != [ARRAY]:
+            return value
+        unread.remove(value[ARRAY])
+        return _read_array(archive, value[ARRAY])
+
+    manifest = json.loads(archive.read(_manifest_name(kind)), object_hook=restore)
+    if manifest["format"] > FORMAT_VERSION:
+        raise RfbofError(
+            f"{path} is in format {manifest['format']}, from a newer rfbof; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade rfbof."
+        )
+    return kind.model_validate(manifest["content"])
+
+
+def load_record(path: Path, kind: type[Stored]) -> Stored:
+    """Read and check a whole file. No code in it is ever run."""
+    what = kind.__name__.lower()
+    if not path.is_file():
+        raise RfbofError(f"There is no {what} file at {path}.")
+    if not (first := _first_member(path)).startswith(_manifest_name(kind)):
+        other = first.removeprefix("rfbof-").partition(".json")[0]
+        actual = f" It is an rfbof {other}." if other in ("model", "index") else " It is damaged or of another kind."
+        raise RfbofError(f"{path} is not an rfbof {what}.{actual}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive, path, kind)
+    except (RfbofError, MemoryError):
+        raise
+    except Exception as error:  # Damage surfaces as almost anything in zipfile, json, NumPy and pydantic.
+        raise RfbofError(f"{path} is a damaged {what}. Restore it from a copy, or remove it and make it again.") from error

@@ -1,0 +1,1 @@
+"""Reading pictures, finding and fetching datasets, and drawing splits."""

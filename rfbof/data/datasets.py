@@ -1,0 +1,146 @@
+"""A dataset is a list of labelled pictures: from class folders, train and test folders, a CSV, or a name."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rfbof.core.errors import RfbofError, suggest, warn
+from rfbof.data.catalogue import BACKGROUND, COREL_CLASSES, DOWNLOADS, NAMES
+from rfbof.data.folders import find_images, subfolders
+from rfbof.data.label_csv import ROLES, read_label_csv
+
+
+class Example(NamedTuple):
+    image: str  # Relative to the dataset's root.
+    label: str  # Empty for a picture in no class.
+    role: str = ""  # "train", "test" or "validation", where the dataset comes already split.
+    digest: str = ""  # Of the file's bytes, once screened.
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    classes: tuple[str, ...]
+    examples: tuple[Example, ...]
+
+    @property
+    def is_split(self) -> bool:
+        return {"train", "test"} <= {example.role for example in self.examples}
+
+    def paths(self, examples: Iterable[Example] | None = None) -> list[str]:
+        return [str(self.root / example.image) for example in (self.examples if examples is None else examples)]
+
+    def keep(self, examples: Iterable[Example]) -> "Dataset":
+        return replace(self, examples=tuple(examples))
+
+    def with_role(self, role: str) -> "Dataset":
+        """The training or the test part, or everything where the dataset is not split."""
+        part = [example for example in self.examples if example.role in (role, "")]
+        if not part:
+            raise RfbofError(f"{self.root} is split into parts, and none of its pictures is marked '{role}'.")
+        return self.keep(part)
+
+    def with_classes(self, names: Iterable[str]) -> "Dataset":
+        chosen = dict.fromkeys(map(clean_label, names))
+        for name in chosen:
+            if name not in self.classes:
+                raise RfbofError(f"dataset.classes: there is no class '{name}'. {suggest(name, self.classes)}")
+        classes = tuple(name for name in self.classes if name in chosen)
+        return Dataset(self.root, classes, tuple(example for example in self.examples if example.label in chosen))
+
+    def labelled(self) -> "Dataset":
+        if not self.classes:
+            raise RfbofError(f"{self.root} has no class folders. Put each class's pictures in a subfolder of its own.")
+        if loose := [example.image for example in self.examples if not example.label]:
+            warn(f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are in no class folder and are left out.")
+        return self.keep(example for example in self.examples if example.label)
+
+    def check_trainable(self) -> None:
+        counts = Counter(example.label for example in self.examples)
+        for name in self.classes:
+            if not counts[name]:
+                raise RfbofError(
+                    f"The class '{name}' has 0 usable training images and needs at least 1. "
+                    "Add pictures, remove its folder, or list the other classes in dataset.classes."
+                )
+        if len(self.classes) < 2:
+            raise RfbofError(
+                f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. Add a class or change dataset.classes."
+            )
+
+
+def clean_label(name: str) -> str:
+    # macOS stores accents decomposed and keyboards type them composed.
+    return unicodedata.normalize("NFC", name)
+
+
+def _assemble(root: Path, examples: list[Example], folders: Iterable[str] = ()) -> Dataset:
+    if not examples:
+        raise RfbofError(f"There are no pictures in {root}.")
+    has_test = any(example.role == "test" for example in examples)
+    roles = {"validation": "validation" if has_test else "test"}
+    examples = [Example(image, clean_label(label), roles.get(role, role)) for image, label, role, _ in examples]
+    classes = {example.label for example in examples if example.label} | set(map(clean_label, folders))
+    return Dataset(root, tuple(sorted(classes, key=os.fsencode)), tuple(sorted(examples)))
+
+
+def _from_folder(root: Path) -> Dataset:
+    folders, images = subfolders(root), find_images(root)
+    parts = {name: ROLES[name.lower()] for name in folders if name.lower() in ROLES and subfolders(root / name)}
+    if "train" not in parts.values():
+        return _assemble(root, [Example(image, image.split("/")[0] if "/" in image else "") for image in images], folders)
+    examples = []
+    for image in images:
+        part, *rest = image.split("/")
+        examples.append(Example(image, rest[0] if part in parts and len(rest) > 1 else "", parts.get(part, "other")))
+    return _assemble(root, examples, [name for part in parts for name in subfolders(root / part)])
+
+
+def named_root(name: str) -> Path:
+    """The image folder of a named dataset, downloaded or drawn if it is missing."""
+    if name == "sample":
+        from rfbof.data.sample import sample_root
+
+        return sample_root()
+    download = DOWNLOADS[name]
+    if download.is_present:
+        return download.root
+    from rfbof.data.fetch import fetch
+
+    return fetch(download)
+
+
+def open_named(name: str, *, background: bool = False) -> Dataset:
+    root = named_root(name)
+    if name == "corel1k":
+        present = set(find_images(root))
+        examples = [Example(f"{number}.jpg", COREL_CLASSES[number // 100]) for number in range(1000)]
+        if missing := [example.image for example in examples if example.image not in present]:
+            raise RfbofError(f"{root} lacks {len(missing)} of its 1,000 images. Remove it and run `rfbof fetch {name}`.")
+        return Dataset(root, COREL_CLASSES, tuple(examples))
+    dataset = _from_folder(root)
+    return dataset.with_classes(label for label in dataset.classes if background or label != BACKGROUND)
+
+
+def open_path(path: Path) -> Dataset:
+    if path.is_dir():
+        return _from_folder(path)
+    if not path.is_file():
+        raise RfbofError(f"There is no folder or CSV file at {path}.")
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise RfbofError(f"{path} is not a dataset. Give a folder with a subfolder for each class, or a .csv file.")
+    return _assemble(path.parent, [Example(*row) for row in dict.fromkeys(read_label_csv(path))])
+
+
+def open_dataset(place: str | os.PathLike[str]) -> Dataset:
+    """Open a folder, a CSV or a dataset's name. A path that exists wins over a name."""
+    path = Path(place)
+    if path.exists():
+        return open_path(path)
+    if str(place) in NAMES:
+        return open_named(str(place))
+    raise RfbofError(f"'{place}' is not a folder, a CSV file or a dataset's name ({', '.join(NAMES)}).")

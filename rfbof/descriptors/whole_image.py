@@ -1,0 +1,98 @@
+"""The `global` method: colour, texture and shape features of the whole picture, after Malav and Sharma."""
+
+import math
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+import pywt
+from pydantic import Field, field_validator, model_validator
+
+from rfbof.core.errors import suggest
+from rfbof.core.schema import Count, Positive, Settings, Whole
+from rfbof.data.images import Source, read_image, to_rgb
+from rfbof.descriptors.colour import colour_histogram, colour_moments, to_hsi, wavelet_approximation
+from rfbof.descriptors.edges import DIRECTIONS, edge_directions, edge_histogram
+from rfbof.descriptors.gabor import gabor_bank, gabor_moments
+from rfbof.descriptors.layout import Group, Weight
+
+SMALLEST_SIDE = 8
+Few = Annotated[Count, Field(le=16)]
+Bins = Annotated[Count, Field(le=64)]
+Frequency = Annotated[float, Field(ge=0.001, le=0.5)]
+
+
+class Description(NamedTuple):
+    vector: np.ndarray
+    is_blank: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.vector.nbytes
+
+
+class GroupWeights(Settings):
+    """Each group's weight in a distance. 0 switches the group off."""
+
+    colour_moments: Weight = 1
+    colour_histogram: Weight = 1
+    gabor: Weight = 1
+    edge_histogram: Weight = 1
+    edge_directions: Weight = 1
+
+
+class GlobalSettings(Settings):
+    type: Literal["global"] = "global"
+    weight: Positive = 1.0
+    size: Annotated[Whole, Field(ge=16, le=512)] = 128
+    wavelet: str = "haar"
+    weights: GroupWeights = Field(default_factory=GroupWeights)
+    regions: tuple[Few, Few] = (3, 3)
+    colour_bins: tuple[Bins, Bins, Bins] = (12, 3, 3)
+    scales: Annotated[Few, Field(ge=2)] = 5
+    orientations: Annotated[Few, Field(ge=2)] = 6
+    frequencies: tuple[Frequency, Frequency] = (0.05, 0.4)
+    edge_threshold: Positive = 11
+    smoothing: Annotated[Whole, Field(ge=0, le=3)] = 1
+
+    @field_validator("wavelet")
+    @classmethod
+    def _known_wavelet(cls, name: str) -> str:
+        if name not in (known := pywt.wavelist(kind="discrete")):
+            raise ValueError(f"unknown wavelet. {suggest(name, known)}")
+        return name
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not any(weight for _, weight in self.weights):
+            raise ValueError("every entry of 'weights' is 0. Switch at least one group on")
+        if self.frequencies[0] >= self.frequencies[1]:
+            raise ValueError("'frequencies' should be [lowest, highest]")
+        return self
+
+    def groups(self) -> list[Group]:
+        layout = {
+            "colour_moments": (6 * math.prod(self.regions), "mixed"),
+            "colour_histogram": (math.prod(self.colour_bins), "histogram"),
+            "gabor": (2 * self.scales * self.orientations, "mixed"),
+            "edge_histogram": (80, "histogram"),
+            "edge_directions": (DIRECTIONS, "histogram"),
+        }
+        return [
+            Group.of(name=name, width=layout[name][0], kind=layout[name][1], weight=weight * self.weight)
+            for name, weight in self.weights
+            if weight
+        ]
+
+    def extract(self, image: Source) -> Description:
+        pixels = to_rgb(read_image(image, 4 * self.size))
+        hsi = to_hsi(wavelet_approximation(pixels, self.size, self.wavelet))
+        features = {
+            "colour_moments": lambda: colour_moments(hsi, self.regions),
+            "colour_histogram": lambda: colour_histogram(hsi, self.colour_bins),
+            "gabor": lambda: gabor_moments(hsi[2], gabor_bank(self.scales, self.orientations, *self.frequencies)),
+            "edge_histogram": lambda: edge_histogram(255 * hsi[2], self.edge_threshold),
+            "edge_directions": lambda: edge_directions(hsi[2], hsi[1], self.smoothing),
+        }
+        vector = np.concatenate([features[name]() for name, weight in self.weights if weight], dtype=np.float32)
+        is_flat = (pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all()
+        return Description(vector, bool(is_flat) or min(pixels.shape[:2]) < SMALLEST_SIDE)

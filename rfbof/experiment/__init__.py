@@ -1,0 +1,1 @@
+"""Configs, units of work, their cache, and the statistics of their results."""

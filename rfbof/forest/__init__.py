@@ -1,0 +1,1 @@
+"""The random forest on uint8 rows."""

@@ -1,0 +1,1 @@
+"""Whole methods: encoders, classifiers, saved models and search indexes."""
