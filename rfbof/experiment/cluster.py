@@ -1,0 +1,74 @@
+"""Sending units of work to a Dask cluster, through joblib."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import joblib
+
+from rfbof.core.errors import RfbofError, warn
+from rfbof.core.progress import record_stages
+from rfbof.core.threads import use_jobs
+from rfbof.data.screening import file_digest
+from rfbof.descriptors.memo import Memo
+from rfbof.descriptors.whole_image import GlobalSettings
+from rfbof.experiment.cache import Cache, code_digest, size_limit
+from rfbof.experiment.units import Outcome, Task, run_units
+from rfbof.models.method import Method
+
+CONNECT_SECONDS = 10
+Report = tuple[int, list[tuple[Method, Outcome]], dict[str, float], list[str]]
+
+
+def _by_codebook(methods: Sequence[Method]) -> list[list[Method]]:
+    """Methods on the same learned codebook travel together. A fusion's codebooks go to one worker."""
+    units: dict[object, list[Method]] = {}
+    for method in methods:
+        learned = (p if isinstance(p, GlobalSettings) else (p.descriptors, p.vocabulary_settings()) for _, p in method.parts)
+        units.setdefault((method.mirror, *learned), []).append(method)
+    return list(units.values())
+
+
+def _work(number: int, task: Task, methods: list[Method], code: str, fresh: bool, jobs: int) -> Report:
+    if code != code_digest():
+        raise RfbofError("A worker has other versions of rfbof or its libraries. Install the same ones on every machine.")
+    examples = task.split.train + task.split.test
+    for example, path in zip(examples, task.paths(examples), strict=True):
+        if file_digest(path) != example.digest:
+            raise RfbofError(f"A worker does not see the same {path}. Put the dataset at the same path on every machine.")
+    cache = Cache(fresh)
+    with use_jobs(jobs), record_stages() as seconds, warnings.catch_warnings(record=True) as caught:
+        outcomes = list(run_units(task, methods, cache, Memo()))
+    cache.trim(size_limit())
+    return number, outcomes, dict(seconds), [str(warning.message) for warning in caught]
+
+
+def run_on_cluster(
+    pending: dict[Task, list[Method]], address: str, fresh: bool, jobs: int | None, seconds: dict[str, float]
+) -> Iterator[tuple[Task, Method, Outcome]]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise RfbofError("--scheduler needs Dask. Install rfbof with its 'dask' extra.") from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise RfbofError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
+    tasks = list(pending)
+    units = (
+        joblib.delayed(_work)(number, replace(task, root=task.root.resolve()), methods, code_digest(), fresh, jobs or 1)
+        for number, task in enumerate(tasks)
+        for methods in _by_codebook(pending[task])
+    )
+    with client:
+        if not client.nthreads():
+            warn(f"The scheduler has no workers yet. Waiting for `dask worker {address}`.")
+            client.wait_for_workers(1)
+        with joblib.parallel_config(backend="dask"):
+            parallel = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as="generator_unordered")
+            for number, outcomes, spent, messages in parallel(units):
+                for name, value in spent.items():
+                    seconds[name] += value
+                for message in messages:
+                    warn(message)
+                yield from ((tasks[number], method, outcome) for method, outcome in outcomes)

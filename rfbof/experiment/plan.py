@@ -1,0 +1,126 @@
+"""From a config file and `--set` to the validated points of a sweep."""
+
+import copy
+import itertools
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import rfbof
+from rfbof.core.errors import RfbofError, suggest
+from rfbof.core.schema import explained
+from rfbof.experiment.config import Config
+from rfbof.experiment.yaml_file import parse_yaml, read_yaml
+
+MAX_POINTS = 10_000
+# Setting one of these keys replaces its rivals instead of clashing with them.
+RIVALS = {
+    "dataset.path": ("name",),
+    "dataset.name": ("path",),
+    "splits.folds": ("repeats", "train", "test"),
+    **dict.fromkeys(("splits.repeats", "splits.train", "splits.test"), ("folds",)),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    folder: Path  # What `dataset.path` is relative to.
+    base: Config
+    points: list[tuple[dict[str, str], Config]]  # The swept values as text, and the config that they give.
+
+
+def shipped_folder() -> Path:
+    package = Path(rfbof.__file__).parent
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def find_config(name: str | os.PathLike[str]) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    folder = shipped_folder()
+    shipped = {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+    if str(name) in shipped:
+        return shipped[str(name)]
+    raise RfbofError(f"'{name}' is neither a file nor a shipped config. {suggest(Path(name).stem, shipped)}")
+
+
+def _assign(written: dict[str, Any], key: str, value: Any) -> None:
+    if key.startswith("sweep."):
+        steps = key.split(".", 1)
+    elif (steps := key.split("."))[0] == "methods" and "methods" not in written:
+        written["methods"] = Config().methods
+    if steps[0] == "dataset" and isinstance(written.get("dataset"), str):
+        written["dataset"] = {"name": written["dataset"]}
+    section = written
+    for depth, step in enumerate(steps[:-1]):
+        if depth == 1 and steps[0] == "methods" and step not in section and steps[2] != "type":
+            raise RfbofError(f"{key}: there is no method '{step}'. {suggest(step, section)}")
+        if not isinstance(section.get(step), dict):
+            section[step] = {}
+        section = section[step]
+    for rival in RIVALS.get(key, ()):
+        section.pop(rival, None)
+    if steps[-2:] == ["classifier", "type"] and section.get("type", "forest") != value:
+        section.clear()  # One classifier's settings mean nothing to another.
+    section[steps[-1]] = value
+
+
+def _validate(written: Mapping[str, Any]) -> Config:
+    written = {key: value for key, value in written.items() if value is not None}
+    with explained(written):
+        return Config.model_validate(written).check()
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_as_text(inner)}" for key, inner in value.items()) + "}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _expand(written: dict[str, Any], sweep: dict[str, list[Any]]) -> list[tuple[dict[str, str], Config]]:
+    if (count := math.prod(map(len, sweep.values()))) > MAX_POINTS:
+        raise RfbofError(f"sweep: it has {count:,} points and the limit is {MAX_POINTS:,}.")
+    for key, values in sweep.items():
+        if key.split(".")[0] in ("sweep", "reference", "reference_matrix"):
+            raise RfbofError(f"sweep: '{key}' cannot be swept.")
+        if len(set(map(_as_text, values))) < len(values):
+            raise RfbofError(f"sweep: '{key}' lists a value twice.")
+    points, fixed = [], {key: value for key, value in written.items() if key != "sweep"}
+    for values in itertools.product(*sweep.values()):
+        point = copy.deepcopy(fixed)
+        for key, value in zip(sweep, values, strict=True):
+            _assign(point, key, copy.deepcopy(value))
+        points.append((dict(zip(sweep, map(_as_text, values), strict=True)), _validate(point)))
+    return points
+
+
+def load_plan(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Plan:
+    """Read a config file, a shipped config or a mapping, and apply `KEY=VALUE` overrides."""
+    path = None if isinstance(config, Mapping) else find_config(config)
+    written = read_yaml(path) if path else copy.deepcopy(config)
+    if not isinstance(written, dict):
+        raise RfbofError(f"{path} should hold keys such as 'dataset: {{name: sample}}'.")
+    folder = path.parent if path else Path()
+    for override in overrides:
+        key, equals, text = map(str.strip, override.partition("="))
+        if not equals or not key:
+            raise RfbofError(f"--set {override}: write it as KEY=VALUE, such as splits.repeats=3.")
+        _assign(written, key, text if key == "dataset.path" else parse_yaml(text, f"--set {key}"))
+        if key in ("dataset", "dataset.path"):
+            folder = Path()  # A path that was typed is relative to where it was typed.
+        if isinstance(written.get("sweep"), dict):
+            written["sweep"].pop(key, None)
+    base = _validate(written)
+    points = _expand(written, base.sweep)
+    if not any(override.startswith("methods=") for override in overrides):
+        names = [name for _, point in points for name in point.methods]
+        for name in base.reference.keys() - set(names):
+            raise RfbofError(f"reference: there is no method '{name}'. {suggest(name, names)}")
+    return Plan(path.stem if path else "experiment", folder, base, points)
