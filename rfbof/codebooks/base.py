@@ -1,8 +1,6 @@
 """What a kind of codebook must say: which vocabulary it needs, and how it pools a bag's slots into one vector."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -32,27 +30,23 @@ class Moments(Record):
     deviation: Floats2D
 
 
-@dataclass(frozen=True)
 class Assignment:
     """One bag in one vocabulary's slots. Every codebook on that vocabulary pools the same assignment."""
 
-    bag: Bag
-    rows: np.ndarray
-    vocabulary: Vocabulary
-    training_number: int | None
+    def __init__(self, bag: Bag, rows: np.ndarray, vocabulary: Vocabulary, training_number: int | None) -> None:
+        self.bag, self.rows, self.vocabulary, self.training_number = bag, rows, vocabulary, training_number
+        self.slots = vocabulary.assign(rows)
+        # Not a cached_property: before Python 3.12 it holds one lock for all instances, so threads would take turns.
+        self._votes: np.ndarray | None = None
 
-    @cached_property
-    def slots(self) -> np.ndarray:
-        return self.vocabulary.assign(self.rows)
-
-    @cached_property
     def votes(self) -> np.ndarray:
         """Each descriptor's hard votes by class: out of bag for a training bag, and from every tree otherwise."""
-        assert self.vocabulary.trees
-        leaves = Leaves(self.vocabulary.trees, self.slots, len(self.rows))
-        if self.training_number is None or not self.vocabulary.bagging:
-            return leaves.votes()
-        return self.vocabulary.bagging.oob_votes(leaves, self.training_number)
+        if self._votes is None:
+            assert self.vocabulary.trees
+            leaves, bagging = Leaves(self.vocabulary.trees, self.slots, len(self.rows)), self.vocabulary.bagging
+            number = self.training_number
+            self._votes = bagging.oob_votes(leaves, number) if bagging and number is not None else leaves.votes()
+        return self._votes
 
 
 @kernel

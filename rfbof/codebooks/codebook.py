@@ -32,7 +32,9 @@ class Codebook(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(self.projection.width == self.vocabulary.width, "codebook width")
-        require(isinstance(self.settings.vocabulary_settings(), TreeSettings) == bool(self.vocabulary.trees), "codebook")
+        require(
+            isinstance(self.settings.vocabulary_settings(), TreeSettings) == bool(self.vocabulary.trees), "codebook"
+        )
         require(self.settings.needs_moments == bool(self.moments), "moments")
         if self.moments:
             shape = self.vocabulary.size, self.vocabulary.width
@@ -50,7 +52,11 @@ class Codebook(Record):
                 f"The {self.settings.type} codebook gives {self.width:,} values for an image and the limit is "
                 f"{MAX_VECTOR_LENGTH:,}. Lower 'words', 'trees', 'depth' or 'pyramid'."
             )
-        return [Group(name=self.settings.type, width=self.width, kind=self.settings.column_kind, weight=self.settings.weight)]
+        return [
+            Group(
+                name=self.settings.type, width=self.width, kind=self.settings.column_kind, weight=self.settings.weight
+            )
+        ]
 
     def for_new_images(self) -> Self:
         return self.model_copy(update={"vocabulary": self.vocabulary.model_copy(update={"bagging": None})})

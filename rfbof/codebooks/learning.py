@@ -23,7 +23,9 @@ Learned = TypeVar("Learned", bound=Record)
 class Store(Protocol):
     """Returns what these settings gave before on this training set, or else computes it."""
 
-    def __call__(self, kind: type[Learned], settings: Sequence[Settings], compute: Callable[[], Learned]) -> Learned: ...
+    def __call__(
+        self, kind: type[Learned], settings: Sequence[Settings], compute: Callable[[], Learned]
+    ) -> Learned: ...
 
 
 def no_store(kind: type[Learned], settings: Sequence[Settings], compute: Callable[[], Learned]) -> Learned:

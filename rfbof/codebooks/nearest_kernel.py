@@ -19,7 +19,9 @@ def pack_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     padding = -len(words) % WORDS
     signed = np.pad(words ^ 128, ((0, padding), (0, -words.shape[1] % 4))).view(np.int32)
     panels = signed.reshape(-1, WORDS, signed.shape[1]).transpose(0, 2, 1)
-    lengths = np.pad(np.square(words, dtype=np.int32).sum(axis=1, dtype=np.int32), (0, padding), constant_values=FARTHEST)
+    lengths = np.pad(
+        np.square(words, dtype=np.int32).sum(axis=1, dtype=np.int32), (0, padding), constant_values=FARTHEST
+    )
     return np.ascontiguousarray(panels), lengths
 
 

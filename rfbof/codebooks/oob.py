@@ -26,7 +26,7 @@ def _count_shares(votes: np.ndarray, cells: np.ndarray, n_cells: int, bins: int)
                 # ⌊votes × bins / voters⌋ without dividing. The half keeps rounding away from a bin's edge.
                 inverse, cell = 1 / voters, counts[level[i]]
                 for label in range(u64(votes.shape[1] - 1)):
-                    cell[label, u64(min(np.int64((votes[i, label] * bins + 0.5) * inverse), bins - 1))] += 1
+                    cell[label, u64(min(int((votes[i, label] * bins + 0.5) * inverse), bins - 1))] += 1
     return counts, counted
 
 
@@ -42,5 +42,5 @@ class OOBSettings(TreeSettings, CodebookSettings):
         return (vocabulary.trees.n_classes - 1) * self.bins
 
     def pool(self, assignment: Assignment, moments: Moments | None) -> np.ndarray:
-        counts, counted = _count_shares(assignment.votes, self.cells(assignment.bag), self.n_cells, self.bins)
+        counts, counted = _count_shares(assignment.votes(), self.cells(assignment.bag), self.n_cells, self.bins)
         return np.divide(counts.reshape(self.n_cells, -1), max(counted, 1), dtype=np.float32)

@@ -60,7 +60,9 @@ class Projection(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         n_inputs, n_outputs = (self.n_inputs,) * 2 if self.matrix is None else self.matrix.shape
-        require(n_inputs == self.n_inputs and len(self.centre) == self.width == n_outputs + 2 * self.position, "projection")
+        require(
+            n_inputs == self.n_inputs and len(self.centre) == self.width == n_outputs + 2 * self.position, "projection"
+        )
         return self
 
     @property
@@ -92,7 +94,9 @@ def _values(descriptors: np.ndarray, root: bool, matrix: np.ndarray | None = Non
 
 def _principal_axes(values: np.ndarray, count: int, whiten: float) -> np.ndarray:
     if count > values.shape[1]:
-        raise RfbofError(f"descriptors.pca is {count}, but the descriptors have only {values.shape[1]} values. Lower it.")
+        raise RfbofError(
+            f"descriptors.pca is {count}, but the descriptors have only {values.shape[1]} values. Lower it."
+        )
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(values.T, bias=True)))
     variances = np.maximum(variances[::-1][:count], 1e-6 * variances[-1] + 1e-30)
     return np.ascontiguousarray(axes[:, ::-1][:, :count] / variances ** (whiten / 2), np.float32)
@@ -114,7 +118,11 @@ def fit_projection(sample: Sample, settings: ProjectionSettings, seed: int, *, k
         if settings.position:
             # A uniform position has variance 1/12, so this makes its spread `position` times an average column's.
             reach = settings.position * np.sqrt(12 * values.var(axis=0, dtype=np.float64).mean()) or 1
-            centre, span, gain = np.append(centre, [0.5] * 2), np.append(span, [reach] * 2), np.append(gain, [reach] * 2)
+            centre, span, gain = (
+                np.append(centre, [0.5] * 2),
+                np.append(span, [reach] * 2),
+                np.append(gain, [reach] * 2),
+            )
         span = np.full_like(span, span.max()) if keep_distances else span
         scale = 254 * gain / np.where(span > 1e-30, span, 1)
     return Projection(

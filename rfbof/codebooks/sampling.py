@@ -63,5 +63,7 @@ def draw_sample(bags: Sequence[Any], quota: int, seed: int, *, positions: bool) 
             "Lower descriptors.sizes, or set descriptors.enlarge."
         )
     if counts.sum() > MAX_ROWS:
-        raise RfbofError(f"The sample has {counts.sum():,} descriptors and the limit is {MAX_ROWS:,}. Lower descriptors.sample.")
+        raise RfbofError(
+            f"The sample has {counts.sum():,} descriptors and the limit is {MAX_ROWS:,}. Lower descriptors.sample."
+        )
     return Sample(_stack(parts), np.concatenate(places) if positions else None, counts)

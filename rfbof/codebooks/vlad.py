@@ -38,13 +38,14 @@ def _sum_residuals(
 
 
 @kernel
-def _normalise(sums: np.ndarray, counts: np.ndarray, deviation: np.ndarray, order: int, intra: float) -> np.ndarray:
-    """Standardise and take signed square roots. Then shrink each slot, so that a repeated pattern cannot dominate."""
+def _normalise(sums: np.ndarray, counts: np.ndarray, deviation: np.ndarray, order: int) -> np.ndarray:
+    """Standardise and take signed square roots. Each slot gets unit length, so that no repeated pattern dominates."""
     n_cells, n_slots, _, width = sums.shape
     out = np.zeros((n_cells, n_slots, order * width), np.float32)
     for cell in range(n_cells):
         for slot in range(n_slots):
-            if count := counts[cell, slot]:
+            count = counts[cell, slot]
+            if count:
                 block = out[cell, slot]
                 for k in range(u64(width)):
                     block[k] = sums[cell, slot, 0, k] / deviation[slot, k]
@@ -54,7 +55,7 @@ def _normalise(sums: np.ndarray, counts: np.ndarray, deviation: np.ndarray, orde
                 mass = f32(0)
                 for k in range(u64(len(block))):
                     mass += abs(block[k])
-                factor = f32(mass**-intra) if mass else f32(0)
+                factor = f32(1 / mass) if mass else f32(0)
                 for k in range(u64(len(block))):
                     block[k] = np.copysign(np.sqrt(abs(block[k]) * factor), block[k])
     return out
@@ -89,8 +90,6 @@ class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
     words: Count = 256
     trees: Count = 4
     depth: Count | None = 6
-    intra: float = 1.0
-    cellnorm: float = 1.0
 
     def vocabulary_settings(self) -> WordSettings | TreeSettings:
         return self.only(WordSettings) if self.over == "words" else self.only(TreeSettings)
@@ -100,7 +99,9 @@ class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
 
     def pool(self, assignment: Assignment, moments: Moments | None) -> np.ndarray:
         assert moments
-        sums, counts = _sum_residuals(assignment.rows, assignment.slots, self.cells(assignment.bag), self.n_cells, moments.mean)
-        cells = _normalise(sums, counts, moments.deviation, self.order, self.intra).reshape(self.n_cells, -1)
-        cells /= np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1e-12) ** self.cellnorm
+        sums, counts = _sum_residuals(
+            assignment.rows, assignment.slots, self.cells(assignment.bag), self.n_cells, moments.mean
+        )
+        cells = _normalise(sums, counts, moments.deviation, self.order).reshape(self.n_cells, -1)
+        cells /= np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1e-12)
         return cells / max(np.linalg.norm(cells), np.float32(1e-12))

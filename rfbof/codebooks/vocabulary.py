@@ -103,7 +103,9 @@ class TreeSettings(Settings):
 
     def learn(self, lesson: Lesson) -> Vocabulary:
         if lesson.n_classes < 2:
-            raise RfbofError("A forest codebook learns from labels of at least 2 classes, and got 1 class or no labels.")
+            raise RfbofError(
+                "A forest codebook learns from labels of at least 2 classes, and got 1 class or no labels."
+            )
         by_image = self.bootstrap == "image"
         with stage("descriptor forest"):
             trees, in_bag = grow_forest(
@@ -118,5 +120,7 @@ class TreeSettings(Settings):
             )
         # A bag with no descriptors may have a group past the last one drawn. It has no votes to withhold.
         starts = np.where(lesson.counts > 0, lesson.groups if by_image else lesson.counts.cumsum() - lesson.counts, 0)
-        bagging = Bagging(in_bag=in_bag, by_image=by_image, starts=starts.astype(np.int32), quota=lesson.quota, seed=lesson.seed)
+        bagging = Bagging(
+            in_bag=in_bag, by_image=by_image, starts=starts.astype(np.int32), quota=lesson.quota, seed=lesson.seed
+        )
         return Vocabulary(trees=trees, bagging=bagging)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 
 class RfbofError(ValueError):
@@ -20,8 +20,14 @@ def warn(message: str) -> None:
 def suggest(typed: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists some where none is near."""
     names = list(valid)
-    if nearest := get_close_matches(typed.lower(), [name.lower() for name in names], n=1):
-        return f"Did you mean '{next(name for name in names if name.lower() == nearest[0])}'?"
+
+    def likeness(name: str) -> float:
+        # quick_ratio ignores order, which favours the name that has two letters swapped.
+        matcher = SequenceMatcher(None, typed.lower()[:100], name.lower())
+        return (matcher.ratio() + matcher.quick_ratio()) / 2
+
+    if names and likeness(nearest := max(names, key=likeness)) >= 0.62:
+        return f"Did you mean '{nearest}'?"
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
 
 

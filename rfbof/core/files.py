@@ -30,11 +30,12 @@ def read_text(path: Path) -> str:
         raise RfbofError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8').") from None
 
 
-def prepare_folder(folder: Path) -> None:
-    """Create an output folder, so that a path that cannot be written fails before the long work."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise RfbofError(f"Cannot write to {folder}. Choose another place for the output.")
+def check_writable(folder: Path) -> None:
+    """Refuse an output folder that cannot be made or written, before the long work."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        problem = "cannot be written" if existing.is_dir() else "is a file, not a folder"
+        raise RfbofError(f"{existing} {problem}. Choose another place for the output.")
 
 
 @contextmanager

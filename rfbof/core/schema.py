@@ -27,7 +27,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_default=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -56,7 +56,7 @@ def _key_path(location: Sequence[str | int], data: Any) -> list[str]:
     path = []
     for step in location:
         if (isinstance(data, Mapping) and step in data) or (isinstance(data, list | tuple) and isinstance(step, int)):
-            data = data[step]  # type: ignore[call-overload]
+            data = data[step]  # type: ignore[index]
             path.append(str(step))
     return path
 

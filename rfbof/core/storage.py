@@ -10,7 +10,7 @@ import numpy as np
 
 from rfbof import __version__
 from rfbof.core.errors import RfbofError
-from rfbof.core.files import prepare_folder, replacing
+from rfbof.core.files import check_writable, replacing
 from rfbof.core.schema import Record
 
 FORMAT_VERSION = 1
@@ -31,9 +31,13 @@ def _first_member(path: Path) -> str:
 
 def check_destination(path: Path, kind: type[Record]) -> None:
     """Refuse, before the long work, an output path that cannot be written or that holds something else."""
-    if path.is_dir() or (path.exists() and path.stat().st_size and not _first_member(path).startswith(_manifest_name(kind))):
-        raise RfbofError(f"{path} exists and is not an rfbof {kind.__name__.lower()}. Remove it or choose another name.")
-    prepare_folder(path.parent)
+    if path.is_dir() or (
+        path.exists() and path.stat().st_size and not _first_member(path).startswith(_manifest_name(kind))
+    ):
+        raise RfbofError(
+            f"{path} exists and is not an rfbof {kind.__name__.lower()}. Remove it or choose another name."
+        )
+    check_writable(path.parent)
 
 
 def save_record(record: Record, path: Path) -> None:
@@ -98,4 +102,6 @@ def load_record(path: Path, kind: type[Stored]) -> Stored:
     except (RfbofError, MemoryError):
         raise
     except Exception as error:  # Damage surfaces as almost anything in zipfile, json, NumPy and pydantic.
-        raise RfbofError(f"{path} is a damaged {what}. Restore it from a copy, or remove it and make it again.") from error
+        raise RfbofError(
+            f"{path} is a damaged {what}. Restore it from a copy, or remove it and make it again."
+        ) from error

@@ -34,6 +34,11 @@ class Dataset:
     def paths(self, examples: Iterable[Example] | None = None) -> list[str]:
         return [str(self.root / example.image) for example in (self.examples if examples is None else examples)]
 
+    def by_class(self, examples: Iterable[Example]) -> tuple[Example, ...]:
+        """In the order of `classes`, then by name. Pictures in no class come last."""
+        place = {name: number for number, name in enumerate((*self.classes, ""))}
+        return tuple(sorted(examples, key=lambda example: (place[example.label], example.image)))
+
     def keep(self, examples: Iterable[Example]) -> "Dataset":
         return replace(self, examples=tuple(examples))
 
@@ -69,7 +74,7 @@ class Dataset:
                 )
         if len(self.classes) < 2:
             raise RfbofError(
-                f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. Add a class or change dataset.classes."
+                f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. Add one, or see dataset.classes."
             )
 
 
@@ -92,7 +97,9 @@ def _from_folder(root: Path) -> Dataset:
     folders, images = subfolders(root), find_images(root)
     parts = {name: ROLES[name.lower()] for name in folders if name.lower() in ROLES and subfolders(root / name)}
     if "train" not in parts.values():
-        return _assemble(root, [Example(image, image.split("/")[0] if "/" in image else "") for image in images], folders)
+        return _assemble(
+            root, [Example(image, image.split("/")[0] if "/" in image else "") for image in images], folders
+        )
     examples = []
     for image in images:
         part, *rest = image.split("/")
@@ -120,7 +127,9 @@ def open_named(name: str, *, background: bool = False) -> Dataset:
         present = set(find_images(root))
         examples = [Example(f"{number}.jpg", COREL_CLASSES[number // 100]) for number in range(1000)]
         if missing := [example.image for example in examples if example.image not in present]:
-            raise RfbofError(f"{root} lacks {len(missing)} of its 1,000 images. Remove it and run `rfbof fetch {name}`.")
+            raise RfbofError(
+                f"{root} lacks {len(missing)} of its 1,000 images. Remove it and run `rfbof fetch {name}`."
+            )
         return Dataset(root, COREL_CLASSES, tuple(examples))
     dataset = _from_folder(root)
     return dataset.with_classes(label for label in dataset.classes if background or label != BACKGROUND)
@@ -136,11 +145,10 @@ def open_path(path: Path) -> Dataset:
     return _assemble(path.parent, [Example(*row) for row in dict.fromkeys(read_label_csv(path))])
 
 
-def open_dataset(place: str | os.PathLike[str]) -> Dataset:
-    """Open a folder, a CSV or a dataset's name. A path that exists wins over a name."""
-    path = Path(place)
-    if path.exists():
-        return open_path(path)
+def locate(place: str | os.PathLike[str]) -> dict[str, str]:
+    """What a user typed for a dataset, as a config would say it. A path that exists wins over a name."""
+    if Path(place).exists():
+        return {"path": os.fspath(place)}
     if str(place) in NAMES:
-        return open_named(str(place))
+        return {"name": str(place)}
     raise RfbofError(f"'{place}' is not a folder, a CSV file or a dataset's name ({', '.join(NAMES)}).")

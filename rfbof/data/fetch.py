@@ -92,7 +92,9 @@ def fetch(download: Download, source: str | None = None) -> Path:
         home.mkdir(parents=True, exist_ok=True)
         lock = FileLock(home / ".lock").acquire()
     except OSError as error:
-        raise RfbofError(f"Cannot store {download.name} in {home} ({error.strerror}). Set RFBOF_DATA to another folder.") from error
+        raise RfbofError(
+            f"Cannot store {download.name} in {home} ({error.strerror}). Set RFBOF_DATA to another folder."
+        ) from error
     with lock:
         if download.is_present:
             return download.root

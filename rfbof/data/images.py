@@ -14,6 +14,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from rfbof.core.errors import RfbofError
 
 MAX_PIXELS = 250_000_000
+MAX_ENLARGEMENT, LEAST_ENLARGED_SIDE = 3, 16
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "HEIF", "PPM", "JPEG2000", "AVIF")
 
 pillow_heif.register_heif_opener(thumbnails=False)
@@ -53,7 +54,12 @@ def _eight_bits(pixels: np.ndarray) -> np.ndarray:
 
 def _from_array(pixels: np.ndarray) -> Image.Image:
     pixels = pixels[..., 0] if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
-    if pixels.dtype.kind not in "biuf" or not pixels.size or pixels.shape[2:] not in ((), (3,), (4,)) or pixels.ndim < 2:
+    if (
+        pixels.dtype.kind not in "biuf"
+        or not pixels.size
+        or pixels.shape[2:] not in ((), (3,), (4,))
+        or pixels.ndim < 2
+    ):
         raise ValueError(f"it is {pixels.dtype} of shape {pixels.shape}, not (height, width), RGB or RGBA numbers")
     return Image.fromarray(_eight_bits(pixels))
 
@@ -70,7 +76,8 @@ def _plain(image: Image.Image) -> Image.Image:
         return Image.fromarray(pixels)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken profile too.
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB") or image  # type: ignore[arg-type]
+            screen = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
     return image if image.mode == mode else image.convert(mode)
 
@@ -104,8 +111,8 @@ def _decode(path: Path, max_side: int) -> np.ndarray:
 def read_image(source: Source, max_side: int, *, enlarge: bool = False) -> np.ndarray:
     """Return a (height, width) grey or (height, width, 3) RGB uint8 picture, no side longer than `max_side`.
 
-    With `enlarge`, a smaller picture is scaled up to that side. Arrays are grey, RGB or RGBA, and hold uint8,
-    uint16, or floats from 0 to 1.
+    With `enlarge`, a smaller picture is scaled towards that side, by three times at most. Arrays are grey, RGB or
+    RGBA, and hold uint8, uint16, or floats from 0 to 1.
     """
     if isinstance(source, Mirrored):
         return cv2.flip(read_image(source.original, max_side, enlarge=enlarge), 1)
@@ -128,7 +135,8 @@ def read_image(source: Source, max_side: int, *, enlarge: bool = False) -> np.nd
         raise UnreadableImage(f"{name} cannot be read: {reason.rstrip('.')}.") from error
     height, width = pixels.shape[:2]
     scale = max_side / max(height, width)
-    if scale < 1 or (enlarge and scale > 1):
+    if scale < 1 or (enlarge and scale > 1 and min(height, width) >= LEAST_ENLARGED_SIDE):
+        scale = min(scale, MAX_ENLARGEMENT)
         size = max(1, round(width * scale)), max(1, round(height * scale))
         return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     return pixels

@@ -61,14 +61,18 @@ def read_label_csv(path: Path) -> list[tuple[str, str, str]]:
     text = read_text(path)
     layout = next(filter(None, (_layout(path, _rows(path, text, delimiter)) for delimiter in ",;\t|")), None)
     if not layout or not layout[1]:
-        raise RfbofError(f"{path} lists no images. It needs the columns 'image' and 'label', and a row for each picture.")
+        raise RfbofError(
+            f"{path} lists no images. It needs the columns 'image' and 'label', and a row for each picture."
+        )
     columns, rows, width = layout
     examples: list[tuple[str, str, str]] = []
     for line, cells in rows:
         if cells[0].startswith("#") and not any(map(is_image_name, cells)):
             continue
         if any(cells[width:]):
-            raise RfbofError(f"{path}, line {line}: there are more cells than columns. Quote any name that holds a comma.")
+            raise RfbofError(
+                f"{path}, line {line}: there are more cells than columns. Quote any name that holds a comma."
+            )
         row = {key: cells[i] if i < len(cells) else "" for key, i in columns.items()}
         for key in ("image", "label"):
             if not row[key] or "\n" in row[key]:
@@ -84,5 +88,7 @@ def read_label_csv(path: Path) -> list[tuple[str, str, str]]:
     spellings: dict[str, str] = {}
     for _, label, _ in examples:
         if (first := spellings.setdefault(label.casefold(), label)) != label and len(label) > 1:
-            raise RfbofError(f"{path}: the labels '{first}' and '{label}' differ only in case. Spell them alike, or rename one.")
+            raise RfbofError(
+                f"{path}: the labels '{first}' and '{label}' differ only in case. Spell them alike, or rename one."
+            )
     return examples

@@ -60,6 +60,8 @@ def sample_root() -> Path:
                 for shape in CLASSES:
                     (work / shape).mkdir(parents=True)
                     for number in range(IMAGES_PER_CLASS):
-                        Image.fromarray(draw_sample(shape, number)).save(work / shape / f"{number:02}.png", compress_level=1)
+                        Image.fromarray(draw_sample(shape, number)).save(
+                            work / shape / f"{number:02}.png", compress_level=1
+                        )
                 work.rename(root)
     return root

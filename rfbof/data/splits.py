@@ -28,7 +28,9 @@ class SplitSettings(Settings):
 
     @model_serializer
     def _used_keys(self) -> dict[str, Any]:
-        return {"folds": self.folds} if self.folds else {"repeats": self.repeats, "train": self.train, "test": self.test}
+        return (
+            {"folds": self.folds} if self.folds else {"repeats": self.repeats, "train": self.train, "test": self.test}
+        )
 
     @property
     def count(self) -> int:
@@ -39,7 +41,7 @@ class SplitSettings(Settings):
 class Split:
     number: int
     seed: int  # For everything fitted on this split.
-    train: tuple[Example, ...]
+    train: tuple[Example, ...]  # In the order of the dataset's classes.
     test: tuple[Example, ...]
 
 
@@ -53,11 +55,8 @@ def _shuffled_classes(dataset: Dataset, seed: int, *axes: str | int) -> dict[str
     }
 
 
-def _split(number: int, seed: int, train: list[Example], test: list[Example]) -> Split:
-    def ordered(examples: list[Example]) -> tuple[Example, ...]:
-        return tuple(sorted(examples, key=lambda example: (example.label, example.image)))
-
-    return Split(number, derive_seed(seed, "fit", number), ordered(train), ordered(test))
+def _split(dataset: Dataset, number: int, seed: int, train: list[Example], test: list[Example]) -> Split:
+    return Split(number, derive_seed(seed, "fit", number), dataset.by_class(train), dataset.by_class(test))
 
 
 def check_class_sizes(dataset: Dataset, settings: SplitSettings) -> None:
@@ -74,7 +73,9 @@ def check_class_sizes(dataset: Dataset, settings: SplitSettings) -> None:
 def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: int) -> Split:
     classes = _shuffled_classes(dataset, seed, "split", number).values()
     train = [example for members in classes for example in members[: settings.train]]
-    return _split(number, seed, train, [e for members in classes for e in members[settings.train :][: settings.test]])
+    return _split(
+        dataset, number, seed, train, [e for members in classes for e in members[settings.train :][: settings.test]]
+    )
 
 
 def fold(dataset: Dataset, folds: int, seed: int, number: int) -> Split:
@@ -85,10 +86,10 @@ def fold(dataset: Dataset, folds: int, seed: int, number: int) -> Split:
     classes = _shuffled_classes(dataset, seed, "folds").values()
     test = [example for members in classes if len(members) > 1 for example in members][number::folds]
     held_out = set(test)
-    return _split(number, seed, [example for example in dataset.examples if example not in held_out], test)
+    return _split(dataset, number, seed, [example for example in dataset.examples if example not in held_out], test)
 
 
 def given_split(dataset: Dataset, seed: int) -> Split:
     train = dataset.with_role("train")
     train.check_trainable()
-    return _split(0, seed, list(train.examples), list(dataset.with_role("test").examples))
+    return _split(dataset, 0, seed, list(train.examples), list(dataset.with_role("test").examples))

@@ -29,7 +29,9 @@ class Bag(NamedTuple):
     def positions(self) -> np.ndarray:
         """Each descriptor's x and y as a share of the width and height."""
         if self.frames is None or self.shape is None:
-            raise RfbofError("'pyramid' and 'position' need keypoints. Pass Bag(descriptors, frames, shape), not a bare array.")
+            raise RfbofError(
+                "'pyramid' and 'position' need keypoints. Pass Bag(descriptors, frames, shape), not a bare array."
+            )
         return (self.frames[:, :2].astype(np.float32) + 0.5) / np.array(self.shape[::-1], np.float32)
 
 
@@ -55,7 +57,12 @@ def as_bag(item: Any) -> Bag:
 class Extraction(Settings):
     type: Literal["sift", "colour"] = "sift"
     step: Count = 3
-    sizes: Annotated[tuple[Annotated[Count, Field(le=MAX_BIN_SIZE)], ...], Field(min_length=1, max_length=32)] = (4, 6, 8, 10)
+    sizes: Annotated[tuple[Annotated[Count, Field(le=MAX_BIN_SIZE)], ...], Field(min_length=1, max_length=32)] = (
+        4,
+        6,
+        8,
+        10,
+    )
     max_side: Annotated[Count, Field(le=8192)] = 480
     enlarge: bool = False
 

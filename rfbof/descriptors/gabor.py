@@ -41,7 +41,9 @@ def _passband(gabor: GaborFilter, period: int) -> tuple[np.ndarray, np.ndarray]:
     grid = 2 * cv2.getOptimalDFTSize(math.ceil(max(width, LEAST_GRID) / 2))
     cos, sin = math.cos(gabor.angle), math.sin(gabor.angle)
     offsets = np.arange(grid) - grid // 2
-    kx, ky = np.meshgrid(offsets + round(gabor.frequency * cos * period), offsets + round(gabor.frequency * sin * period))
+    kx, ky = np.meshgrid(
+        offsets + round(gabor.frequency * cos * period), offsets + round(gabor.frequency * sin * period)
+    )
     along, across = (kx * cos + ky * sin) / period - gabor.frequency, (ky * cos - kx * sin) / period
     gain = np.exp(-2 * np.pi**2 * ((gabor.sigma_x * along) ** 2 + (gabor.sigma_y * across) ** 2))
     # The shift puts each coarse sample at the centre of the pixels that it stands for.

@@ -40,7 +40,11 @@ def dense_sift(image: np.ndarray, step: int = 3, sizes: Sequence[int] = (4, 6, 8
             f"dense_sift takes a grey uint8 array, not {image.dtype} of shape {image.shape}. "
             "DenseSIFT converts other pictures."
         )
-    if not len(sizes) or not all(isinstance(n, Integral) and n > 0 for n in (step, *sizes)) or max(sizes) > MAX_BIN_SIZE:
+    if (
+        not len(sizes)
+        or not all(isinstance(n, Integral) and n > 0 for n in (step, *sizes))
+        or max(sizes) > MAX_BIN_SIZE
+    ):
         raise RfbofError(f"step and sizes must be positive whole numbers, and sizes at most {MAX_BIN_SIZE}.")
     grids = [(int(size), *grid(image.shape, step, size, max(sizes))) for size in sizes]
     capacity = sum(len(ys) * len(xs) for _, ys, xs in grids)
@@ -52,5 +56,7 @@ def dense_sift(image: np.ndarray, step: int = 3, sizes: Sequence[int] = (4, 6, 8
             sigma = size / 6
             taps = 2 * math.ceil(4 * sigma) + 1
             blurred = cv2.GaussianBlur(grey, (taps, taps), sigma, borderType=cv2.BORDER_REPLICATE)
-            count += describe_scale(blurred, int(step), size, ys.start, _window(size), frames[count:], descriptors[count:])
+            count += describe_scale(
+                blurred, int(step), size, ys.start, _window(size), frames[count:], descriptors[count:]
+            )
     return frames[:count], descriptors[:count]

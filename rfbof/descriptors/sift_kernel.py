@@ -36,7 +36,9 @@ def _orient(
         gx, gy = along_x[x], along_y[x]
         a = abs(gy) + EPSILON
         ratio = (gx - a if gx >= 0 else gx + a) / (abs(gx) + a)
-        angle = (f32(np.pi / 4) if gx >= 0 else f32(3 * np.pi / 4)) + (f32(0.1821) * ratio * ratio - f32(0.9675)) * ratio
+        angle = (f32(np.pi / 4) if gx >= 0 else f32(3 * np.pi / 4)) + (
+            f32(0.1821) * ratio * ratio - f32(0.9675)
+        ) * ratio
         position = (f32(2 * np.pi) - angle if gy < 0 else angle) * f32(4 / np.pi)
         whole = np.floor(position)
         squared = gx * gx + gy * gy
@@ -61,7 +63,7 @@ def _filter_row(
     for x in range(size):
         store(padded, 8 * (2 * size + x), load(padded, 8 * first, 8))
         store(padded, 8 * (first + width + x), load(padded, 8 * (first + width - 1), 8))
-    slope, total = zero, zero
+    slope, total = zero, zero + (1 << shift >> 1)  # The half makes the shift round to nearest.
     for x in range(-2 * size + 1, width):
         centre = 8 * (first + x - 1)
         middle = load(padded, centre, 8)

@@ -34,10 +34,10 @@ class GroupWeights(Settings):
     """Each group's weight in a distance. 0 switches the group off."""
 
     colour_moments: Weight = 1
-    colour_histogram: Weight = 1
+    colour_histogram: Weight = 3
     gabor: Weight = 1
     edge_histogram: Weight = 1
-    edge_directions: Weight = 1
+    edge_directions: Weight = 0.25
 
 
 class GlobalSettings(Settings):
@@ -47,7 +47,7 @@ class GlobalSettings(Settings):
     wavelet: str = "haar"
     weights: GroupWeights = Field(default_factory=GroupWeights)
     regions: tuple[Few, Few] = (3, 3)
-    colour_bins: tuple[Bins, Bins, Bins] = (12, 3, 3)
+    colour_bins: tuple[Bins, Bins, Bins] = (16, 4, 4)
     scales: Annotated[Few, Field(ge=2)] = 5
     orientations: Annotated[Few, Field(ge=2)] = 6
     frequencies: tuple[Frequency, Frequency] = (0.05, 0.4)

@@ -82,7 +82,9 @@ class Cache:
         try:
             save_record(record, self._path(type(record), key))
         except OSError as error:
-            warn(f"Finished work cannot be kept in {self.folder} ({error.strerror}). Set RFBOF_CACHE to another folder.")
+            warn(
+                f"Finished work cannot be kept in {self.folder} ({error.strerror}). Set RFBOF_CACHE to another folder."
+            )
 
     def get_or_compute(self, kind: type[Cached], key: Any, compute: Callable[[], Cached]) -> Cached:
         if (record := self.get(kind, key)) is None:

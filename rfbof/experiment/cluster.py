@@ -24,18 +24,24 @@ def _by_codebook(methods: Sequence[Method]) -> list[list[Method]]:
     """Methods on the same learned codebook travel together. A fusion's codebooks go to one worker."""
     units: dict[object, list[Method]] = {}
     for method in methods:
-        learned = (p if isinstance(p, GlobalSettings) else (p.descriptors, p.vocabulary_settings()) for _, p in method.parts)
+        learned = (
+            p if isinstance(p, GlobalSettings) else (p.descriptors, p.vocabulary_settings()) for _, p in method.parts
+        )
         units.setdefault((method.mirror, *learned), []).append(method)
     return list(units.values())
 
 
 def _work(number: int, task: Task, methods: list[Method], code: str, fresh: bool, jobs: int) -> Report:
     if code != code_digest():
-        raise RfbofError("A worker has other versions of rfbof or its libraries. Install the same ones on every machine.")
+        raise RfbofError(
+            "A worker has other versions of rfbof or its libraries. Install the same ones on every machine."
+        )
     examples = task.split.train + task.split.test
     for example, path in zip(examples, task.paths(examples), strict=True):
         if file_digest(path) != example.digest:
-            raise RfbofError(f"A worker does not see the same {path}. Put the dataset at the same path on every machine.")
+            raise RfbofError(
+                f"A worker does not see the same {path}. Put the dataset at the same path on every machine."
+            )
     cache = Cache(fresh)
     with use_jobs(jobs), record_stages() as seconds, warnings.catch_warnings(record=True) as caught:
         outcomes = list(run_units(task, methods, cache, Memo()))

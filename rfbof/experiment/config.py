@@ -101,7 +101,11 @@ class Config(Settings):
 
     def check(self) -> Self:
         for name, method in self.resolved_methods.items():
-            if self.retrieval and self.retrieval.similarity == "proximity" and not isinstance(method.classifier, ForestSettings):
+            if (
+                self.retrieval
+                and self.retrieval.similarity == "proximity"
+                and not isinstance(method.classifier, ForestSettings)
+            ):
                 raise RfbofError(f"retrieval.similarity: proximity needs a forest classifier, and '{name}' has none.")
         return self
 

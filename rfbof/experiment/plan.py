@@ -16,6 +16,8 @@ from rfbof.core.schema import explained
 from rfbof.experiment.config import Config
 from rfbof.experiment.yaml_file import parse_yaml, read_yaml
 
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
 MAX_POINTS = 10_000
 # Setting one of these keys replaces its rivals instead of clashing with them.
 RIVALS = {
@@ -56,6 +58,10 @@ def _assign(written: dict[str, Any], key: str, value: Any) -> None:
         written["methods"] = Config().methods
     if steps[0] == "dataset" and isinstance(written.get("dataset"), str):
         written["dataset"] = {"name": written["dataset"]}
+    if steps[:2] == ["methods", "*"] and isinstance(written["methods"], dict):
+        for name in list(written["methods"]):
+            _assign(written, ".".join(["methods", name, *steps[2:]]), copy.deepcopy(value))
+        return
     section = written
     for depth, step in enumerate(steps[:-1]):
         if depth == 1 and steps[0] == "methods" and step not in section and steps[2] != "type":
@@ -68,6 +74,8 @@ def _assign(written: dict[str, Any], key: str, value: Any) -> None:
     if steps[-2:] == ["classifier", "type"] and section.get("type", "forest") != value:
         section.clear()  # One classifier's settings mean nothing to another.
     section[steps[-1]] = value
+    if value is None and section is written.get("methods"):
+        del section[steps[-1]]
 
 
 def _validate(written: Mapping[str, Any]) -> Config:
@@ -93,21 +101,28 @@ def _expand(written: dict[str, Any], sweep: dict[str, list[Any]]) -> list[tuple[
         if len(set(map(_as_text, values))) < len(values):
             raise RfbofError(f"sweep: '{key}' lists a value twice.")
     points, fixed = [], {key: value for key, value in written.items() if key != "sweep"}
-    for values in itertools.product(*sweep.values()):
+    for chosen in itertools.product(*sweep.values()):
         point = copy.deepcopy(fixed)
-        for key, value in zip(sweep, values, strict=True):
+        for key, value in zip(sweep, chosen, strict=True):
             _assign(point, key, copy.deepcopy(value))
-        points.append((dict(zip(sweep, map(_as_text, values), strict=True)), _validate(point)))
+        points.append((dict(zip(sweep, map(_as_text, chosen), strict=True)), _validate(point)))
     return points
 
 
-def load_plan(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Plan:
-    """Read a config file, a shipped config or a mapping, and apply `KEY=VALUE` overrides."""
+def load_plan(config: ConfigSource, overrides: Sequence[str] = (), dataset: dict[str, str] | None = None) -> Plan:
+    """Read a config file, a shipped config or a mapping, and apply `KEY=VALUE` overrides.
+
+    `dataset` replaces the config's, unless both name the same one, whose choice of classes then still holds.
+    """
     path = None if isinstance(config, Mapping) else find_config(config)
     written = read_yaml(path) if path else copy.deepcopy(config)
     if not isinstance(written, dict):
         raise RfbofError(f"{path} should hold keys such as 'dataset: {{name: sample}}'.")
     folder = path.parent if path else Path()
+    own, methods = written.get("dataset"), written.get("methods")
+    defined = list(methods) if isinstance(methods, dict) else []  # An override may remove one that has a reference.
+    if dataset and not (isinstance(own, dict) and own.get("name", "") == dataset.get("name")):
+        written["dataset"], folder = dataset, Path()
     for override in overrides:
         key, equals, text = map(str.strip, override.partition("="))
         if not equals or not key:
@@ -119,8 +134,7 @@ def load_plan(config: str | os.PathLike[str] | Mapping[str, Any], overrides: Seq
             written["sweep"].pop(key, None)
     base = _validate(written)
     points = _expand(written, base.sweep)
-    if not any(override.startswith("methods=") for override in overrides):
-        names = [name for _, point in points for name in point.methods]
-        for name in base.reference.keys() - set(names):
-            raise RfbofError(f"reference: there is no method '{name}'. {suggest(name, names)}")
+    names = [*defined, *(name for _, point in points for name in point.methods)]
+    for name in base.reference.keys() - set(names):
+        raise RfbofError(f"reference: there is no method '{name}'. {suggest(name, names)}")
     return Plan(path.stem if path else "experiment", folder, base, points)

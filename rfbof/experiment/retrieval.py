@@ -36,18 +36,27 @@ class SearchScorer:
         self.labels, self.top = table.labels[: table.n_images], settings.top
         fit = model.classifier
         trees = fit.trees if settings.similarity == "proximity" and isinstance(fit, ForestFit) else None
-        self.collection = Collection(table.vectors[: table.n_images], class_starts(self.labels, table.n_classes), table.space, trees)
+        self.collection = Collection(
+            table.vectors[: table.n_images], class_starts(self.labels, table.n_classes), table.space, trees
+        )
         self.rows: dict[str, list[tuple[object, ...]]] = {name: [] for name in FILTERS}
 
     def add(self, vector: np.ndarray, probabilities: np.ndarray, label: int) -> None:
         distances = self.collection.distances(vector)
         for name in FILTERS:
             order, _ = self.collection.rank(vector, probabilities, name, len(distances), distances)
-            self.rows[name].append((*score_ranking(self.labels[order] == label, self.top), order[:SHOWN_MATCHES].copy()))
+            self.rows[name].append(
+                (*score_ranking(self.labels[order] == label, self.top), order[:SHOWN_MATCHES].copy())
+            )
 
     def finish(self) -> dict[str, Searches]:
         types = dict.fromkeys(Searches.model_fields, np.float32) | {"matches": np.int32}
         return {
-            name: Searches(**{key: np.array(column, types[key]) for key, column in zip(types, zip(*rows, strict=True), strict=True)})
+            name: Searches(
+                **{
+                    key: np.array(column, types[key])
+                    for key, column in zip(types, zip(*rows, strict=True), strict=True)
+                }
+            )
             for name, rows in self.rows.items()
         }

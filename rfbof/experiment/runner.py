@@ -12,7 +12,7 @@ from rfbof.descriptors.memo import Memo
 from rfbof.experiment.cache import Cache, size_limit
 from rfbof.experiment.config import Config, DatasetSettings
 from rfbof.experiment.plan import Plan
-from rfbof.experiment.tasks import draw_tasks, load_dataset
+from rfbof.experiment.tasks import draw_tasks, open_dataset, screen
 from rfbof.experiment.units import Outcome, Task, run_units
 from rfbof.models.method import Method
 
@@ -29,7 +29,7 @@ class Run:
 def _tasks(plan: Plan, store: Cache, skip_unreadable: bool) -> list[list[Task]]:
     @cache
     def dataset(settings: DatasetSettings | None) -> Dataset:
-        return load_dataset(settings, plan.folder, store, skip_unreadable=skip_unreadable)
+        return screen(open_dataset(settings, plan.folder), store, skip_unreadable=skip_unreadable)
 
     drawn: dict[object, list[Task]] = {}
 

@@ -23,21 +23,24 @@ def _check_count(count: int, classes: Sequence[str]) -> None:
         raise RfbofError(f"dataset.classes asks for {count} classes, and the dataset has {len(classes)}. Lower it.")
 
 
-def select_classes(dataset: Dataset, settings: DatasetSettings) -> Dataset:
+def open_dataset(settings: DatasetSettings | None, folder: Path) -> Dataset:
+    if settings is None:
+        raise RfbofError(
+            "The config needs a 'dataset', such as 'dataset: {name: sample}' or 'dataset: {path: photos}'."
+        )
+    if settings.name:
+        dataset = open_named(settings.name, background=settings.background)
+    else:
+        dataset = open_path(folder / Path(str(settings.path)).expanduser())
     if isinstance(settings.classes, int):
         _check_count(settings.classes, dataset.classes)
         return dataset.with_classes(dataset.classes[: settings.classes])
     return dataset.with_classes(settings.classes) if isinstance(settings.classes, tuple) else dataset
 
 
-def load_dataset(settings: DatasetSettings | None, folder: Path, cache: Cache, *, skip_unreadable: bool) -> Dataset:
-    if settings is None:
-        raise RfbofError("The config needs a 'dataset', such as 'dataset: {name: sample}' or 'dataset: {path: photos}'.")
-    if settings.name:
-        dataset = open_named(settings.name, background=settings.background)
-    else:
-        dataset = open_path(folder / Path(str(settings.path)).expanduser())
-    dataset = with_digests(select_classes(dataset.labelled(), settings))
+def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Dataset:
+    """The labelled, readable, distinct pictures, with their digests."""
+    dataset = with_digests(dataset.labelled())
     if not cache.get(Readable, key := [example.digest for example in dataset.examples]):
         dataset = without_unreadable(dataset, skip=skip_unreadable)
         if len(dataset.examples) == len(key):

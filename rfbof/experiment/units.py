@@ -64,14 +64,14 @@ def _diagnostics(fitted: Fitted, method: Method) -> dict[str, float]:
 
 
 def _answer(task: Task, batch: list[Fitted], memo: Memo) -> list[tuple[Method, Outcome]]:
-    members = [(number, method, model) for number, fitted in enumerate(batch) for method, model in fitted.models.items()]
+    members = [
+        (number, method, model) for number, fitted in enumerate(batch) for method, model in fitted.models.items()
+    ]
     answers: dict[Method, list[np.ndarray]] = {method: [] for _, method, _ in members}
     scorers = {m: SearchScorer(model, batch[n].table, task.retrieval) for n, m, model in members if task.retrieval}
     labels, done = [task.classes.index(example.label) for example in task.split.test], 0
     stream = encode([fitted.encoder for fitted in batch], task.paths(task.split.test), memo=memo)
     for chunk in chunks(track(stream, "testing", len(labels))):
-        if errors := [encoded.error for encoded in chunk if encoded.error]:
-            raise errors[0]
         for number, method, model in members:
             answers[method].append(model.classify(chunk, number))
             for row, encoded in enumerate(chunk if scorers else ()):

@@ -26,10 +26,6 @@ class InBag(Record):
         return np.unpackbits(self.bits[:, start // 8 : -(-stop // 8)], axis=1)[:, start % 8 :][:, : stop - start]
 
 
-def _midpoints(_feature: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
-    return (below + above) // 2
-
-
 def _draw(rng: np.random.Generator, strata: list[np.ndarray] | None, n_units: int) -> np.ndarray:
     """How often each row or group is drawn."""
     if strata is None:
@@ -52,12 +48,13 @@ def grow_forest(
     seed: int,
     groups: np.ndarray | None = None,
     stratify: bool = True,
-    thresholds: Thresholds = _midpoints,
+    thresholds: Thresholds | None = None,
 ) -> tuple[Trees, InBag]:
     """Grow trees on (n, d) uint8 rows, in C or Fortran order, with labels in `range(n_classes)`.
 
     With `groups`, numbered from 0, the bootstrap draws whole groups, within each class if `stratify`.
-    `thresholds` maps each split's feature and the two values on either side of it to the stored threshold.
+    `thresholds` maps each split's feature and the two values on either side of it to the stored threshold, in place of
+    their midpoint.
     """
     n_rows, n_features = rows.shape
     if not rows.flags.f_contiguous:
@@ -87,13 +84,14 @@ def grow_forest(
 
     grown, bits = zip(*track(parallel_map(grow, range(trees)), "growing", trees, "tree"), strict=True)
     child, feature, below, above, vote = np.concatenate(grown).T
+    threshold = thresholds(feature, below, above) if thresholds else (below + above) / 2
     forest = Trees(
         n_features=n_features,
         n_classes=n_classes,
         starts=np.cumsum([0, *map(len, grown)], dtype=np.int32),
         child=child,
         feature=feature,
-        threshold=np.where(child > 0, thresholds(feature, below, above), 0).astype(np.float32),
+        threshold=np.where(child > 0, threshold, 0).astype(np.float32),
         vote=vote,
     )
     return forest, InBag(bits=np.stack(bits))

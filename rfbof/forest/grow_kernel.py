@@ -123,7 +123,7 @@ def _partition(
     for i in range(len(entries)):
         prefetch(data, (entries[u64(min(i + 2 * LOOKAHEAD, len(entries) - 1))] & ROW_MASK) * row_stride + column)
         entry = entries[u64(i)]
-        value = np.int64(data[u64((entry & ROW_MASK) * row_stride + column)])
+        value = int(np.int64(data[u64((entry & ROW_MASK) * row_stride + column)]))
         right = (threshold - value) >> 63
         entries[u64(n_left)] = spare[u64(n_right)] = entry
         n_left, n_right = n_left + 1 + right, n_right - right

@@ -2,8 +2,9 @@
 
 uint8 rows go in tiles of 64, stored feature by feature. A tree's crown, its first six levels, is decided for a whole
 tile by one vector comparison at each of its 63 nodes. Below it a node's link is
-`column << 32 | left child << 8 | 255 − threshold`: adding the tested value carries into the child exactly when the row goes right, so a step has no branch. A leaf links
-to itself. Eight rows step together, which hides the latency of each one's loads.
+`column << 32 | left child << 8 | 255 − threshold`: adding the tested value carries into the child exactly when the
+row goes right, so a step has no branch. A leaf links to itself. Eight rows step together, which hides the latency of
+each one's loads.
 """
 
 import numpy as np
@@ -18,7 +19,7 @@ u8, u64 = np.uint8, np.uint64
 
 
 @helper
-def _step(node: int, link: np.ndarray, tile: np.ndarray, row: int) -> int:
+def _step(node: np.uint64, link: np.ndarray, tile: np.ndarray, row: int) -> np.uint64:
     return u64(np.uint32(link[node] + tile[(link[node] >> u64(32)) + u64(row)])) >> u64(8)
 
 
@@ -86,7 +87,12 @@ def leaves_of_bytes(
 
 @kernel
 def leaves_of_floats(
-    rows: np.ndarray, starts: np.ndarray, feature: np.ndarray, threshold: np.ndarray, child: np.ndarray, leaf: np.ndarray
+    rows: np.ndarray,
+    starts: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    child: np.ndarray,
+    leaf: np.ndarray,
 ) -> np.ndarray:
     out = np.empty((len(starts) - 1, len(rows)), np.uint32)
     for i in range(len(rows)):
@@ -111,7 +117,9 @@ def tree_depths(starts: np.ndarray, child: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def count_votes(leaves: np.ndarray, n_rows: int, leaf_class: np.ndarray, n_classes: int, trees: np.ndarray) -> np.ndarray:
+def count_votes(
+    leaves: np.ndarray, n_rows: int, leaf_class: np.ndarray, n_classes: int, trees: np.ndarray
+) -> np.ndarray:
     votes = np.zeros((n_rows, n_classes), np.int32)
     for first in range(0, n_rows, BLOCK // 4):
         for tree in trees:

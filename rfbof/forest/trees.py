@@ -31,7 +31,7 @@ class Trees(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        sizes, n_nodes = np.diff(self.starts.astype(np.int64)), len(self.child)
+        sizes, n_nodes = np.diff(self.starts.tolist()), len(self.child)
         require(len(sizes) and self.starts[0] == 0 and self.starts[-1] == n_nodes and sizes.min() > 0, "tree sizes")
         require(len(self.feature) == len(self.threshold) == len(self.vote) == n_nodes, "node counts")
         require(within(self.feature, self.n_features) and within(self.vote, self.n_classes), "nodes")
@@ -75,7 +75,9 @@ class Trees(Record):
     def traverse(self, rows: np.ndarray) -> "Leaves":
         """Send uint8 or float32 rows down every tree."""
         if rows.ndim != 2 or rows.shape[1] != self.n_features:
-            raise RfbofError(f"The forest was grown on {self.n_features} features, but the rows have shape {rows.shape}.")
+            raise RfbofError(
+                f"The forest was grown on {self.n_features} features, but the rows have shape {rows.shape}."
+            )
         if rows.dtype == np.uint8:
             found = traverse_kernel.leaves_of_bytes(np.ascontiguousarray(rows), *self._packed)
         else:
@@ -99,7 +101,9 @@ class Leaves:
     def votes(self, voters: np.ndarray | None = None) -> np.ndarray:
         """The (rows, classes) hard votes of the trees numbered in `voters`, or of all."""
         voters = np.arange(len(self.trees)) if voters is None else voters
-        return traverse_kernel.count_votes(self.padded, self.n_rows, self.trees.leaf_class, self.trees.n_classes, voters)
+        return traverse_kernel.count_votes(
+            self.padded, self.n_rows, self.trees.leaf_class, self.trees.n_classes, voters
+        )
 
     def oob_votes(self, in_bag: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Votes from the trees that left each row out. `in_bag[tree, i]` is 1 if the tree drew `rows[i]`."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import model_validator
@@ -18,6 +18,8 @@ from rfbof.descriptors.bags import Extraction
 from rfbof.descriptors.layout import Group
 from rfbof.descriptors.memo import Memo
 from rfbof.descriptors.whole_image import GlobalSettings
+
+Result = TypeVar("Result")
 
 CHUNK = 64  # Images classified together. It is fixed, so that a prediction never depends on what else is running.
 
@@ -49,7 +51,9 @@ class Encoder(Record):
         return sum(group.width for group in self.groups())
 
     def for_new_images(self) -> "Encoder":
-        return Encoder(parts={name: p.for_new_images() if isinstance(p, Codebook) else p for name, p in self.parts.items()})
+        return Encoder(
+            parts={name: p.for_new_images() if isinstance(p, Codebook) else p for name, p in self.parts.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -91,15 +95,26 @@ def warn_blank(name: str) -> None:
 
 
 def encode(
-    encoders: Sequence[Encoder], images: Iterable[Source], *, training: bool = False, memo: Memo | None = None
+    encoders: Sequence[Encoder],
+    images: Iterable[Source],
+    *,
+    training: bool = False,
+    memo: Memo | None = None,
+    keep_going: bool = False,
 ) -> Iterator[Encoded]:
-    """Stream the images' vectors. With `training`, these are the images that the codebooks learned from, in order."""
+    """Stream the images' vectors.
+
+    With `training`, these are the images that the codebooks learned from, in order. With `keep_going`, an unreadable
+    image carries its error instead of raising it.
+    """
     store = memo or Memo(0)
 
     def work(item: tuple[int, Source]) -> tuple[Encoded, bool]:
         return _encode(encoders, item[1], item[0], training, store), isinstance(item[1], Mirrored)
 
     for encoded, is_mirror in parallel_map(work, enumerate(images)):
+        if encoded.error and not keep_going:
+            raise encoded.error
         if any(encoded.is_blank) and not is_mirror:
             warn_blank(encoded.name)
         yield encoded
@@ -111,9 +126,9 @@ def encode_tables(
     """An (images, width) float32 table from each encoder."""
     tables = [np.empty((len(images), encoder.width), np.float32) for encoder in encoders]
     with stage("describe and pool"):
-        for row, encoded in enumerate(track(encode(encoders, images, training=training, memo=memo), "pooling", len(images))):
-            if encoded.error:
-                raise encoded.error
+        for row, encoded in enumerate(
+            track(encode(encoders, images, training=training, memo=memo), "pooling", len(images))
+        ):
             for table, vector in zip(tables, encoded.vectors, strict=True):
                 table[row] = vector
     return tables
@@ -123,3 +138,10 @@ def chunks(stream: Iterable[Encoded]) -> Iterator[list[Encoded]]:
     iterator = iter(stream)
     while chunk := list(islice(iterator, CHUNK)):
         yield chunk
+
+
+def strictly(stream: Iterable[Result | UnreadableImage]) -> Iterator[Result]:
+    for result in stream:
+        if isinstance(result, UnreadableImage):
+            raise result
+        yield result

@@ -40,7 +40,9 @@ def learn_encoders(
     kinds = [part for method in methods for _, part in method.parts if not isinstance(part, GlobalSettings)]
     learned = learn_codebooks(kinds, lambda source: LazyBags(images, source, memo), labels, groups, seed, store)
     return [
-        Encoder(parts={name: part if isinstance(part, GlobalSettings) else learned[part] for name, part in method.parts})
+        Encoder(
+            parts={name: part if isinstance(part, GlobalSettings) else learned[part] for name, part in method.parts}
+        )
         for method in methods
     ]
 
@@ -82,14 +84,25 @@ def fit_methods(
         table = TrainingTable(vectors, codes, len(classes), encoder.groups(), seed, copies)
         with stage("classifier"):
             fits = {method: method.classifier.fit(table) for method in members[number]}
-        return Fitted(encoder, table, {m: Model(classes=tuple(classes), encoder=encoder, classifier=fit) for m, fit in fits.items()})
+        return Fitted(
+            encoder,
+            table,
+            {m: Model(classes=tuple(classes), encoder=encoder, classifier=fit) for m, fit in fits.items()},
+        )
 
     for batch in _batches(encoders, len(sources)):
-        yield list(map(finish, batch, encode_tables([encoders[number] for number in batch], sources, training=True, memo=memo)))
+        yield list(
+            map(finish, batch, encode_tables([encoders[number] for number in batch], sources, training=True, memo=memo))
+        )
 
 
 def fit_method(
-    method: Method, images: Sequence[Source], labels: Sequence[str], classes: Sequence[str], seed: int, memo: Memo | None = None
+    method: Method,
+    images: Sequence[Source],
+    labels: Sequence[str],
+    classes: Sequence[str],
+    seed: int,
+    memo: Memo | None = None,
 ) -> tuple[Model, TrainingTable]:
     (fitted,) = next(fit_methods([method], images, labels, classes, seed, memo))
     return fitted.models[method], fitted.table

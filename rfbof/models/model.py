@@ -13,7 +13,7 @@ from rfbof.core.storage import load_record, save_record
 from rfbof.core.threads import serial_libraries
 from rfbof.data.images import Source, UnreadableImage
 from rfbof.descriptors.bags import as_images
-from rfbof.models.encoding import Encoded, Encoder, chunks, encode, encode_tables
+from rfbof.models.encoding import Encoded, Encoder, chunks, encode, encode_tables, strictly
 from rfbof.models.forest_classifier import ForestFit
 from rfbof.models.linear import LinearFit
 from rfbof.models.svm import SVMFit
@@ -65,18 +65,14 @@ class Model(Record):
 
     def stream(self, images: Iterable[Source]) -> Iterator[Prediction | UnreadableImage]:
         """Predict in constant memory. An image that cannot be read yields its error, and the rest go on."""
-        for chunk in chunks(encode([self.encoder], images)):
+        for chunk in chunks(encode([self.encoder], images, keep_going=True)):
             readable = [encoded for encoded in chunk if not encoded.error]
             rows = iter(self.classify(readable) if readable else ())
             yield from (encoded.error or Prediction(encoded.name, next(rows)) for encoded in chunk)
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
         """An (images, classes) array, with columns in the order of `classes`."""
-        rows = []
-        for result in self.stream(as_images(images)):
-            if isinstance(result, UnreadableImage):
-                raise result
-            rows.append(result.probabilities)
+        rows = [prediction.probabilities for prediction in strictly(self.stream(as_images(images)))]
         return np.reshape(rows, (-1, len(self.classes)))
 
     def predict(self, images: Iterable[Source]) -> np.ndarray:

@@ -21,7 +21,9 @@ f32, u64 = np.float32, np.uint64
 
 
 @kernel
-def _distances(vectors: np.ndarray, query: np.ndarray, scale: np.ndarray, ends: np.ndarray, roots: np.ndarray) -> np.ndarray:
+def _distances(
+    vectors: np.ndarray, query: np.ndarray, scale: np.ndarray, ends: np.ndarray, roots: np.ndarray
+) -> np.ndarray:
     """The sum over groups of the Euclidean distance in the scaled space. `query` is already square-rooted."""
     out, width = np.zeros(len(vectors), np.float32), vectors.shape[1]
     for i in range(len(vectors)):
@@ -81,7 +83,9 @@ class Collection:
         if rows.size <= 2 * VALUES_PER_TASK:
             return _distances(rows, mapped, self.space.scale, ends, roots)
         tasks = (rows[block] for block in blocks(len(rows), max(1, VALUES_PER_TASK // rows.shape[1])))
-        return np.concatenate(list(parallel_map(lambda part: _distances(part, mapped, self.space.scale, ends, roots), tasks)))
+        return np.concatenate(
+            list(parallel_map(lambda part: _distances(part, mapped, self.space.scale, ends, roots), tasks))
+        )
 
     def _tiers(self, probabilities: np.ndarray | None, by: Filter) -> Iterator[list[tuple[int, int]]]:
         """Ranges of rows, best first. Rows within one tier compete on distance."""

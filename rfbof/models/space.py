@@ -41,7 +41,7 @@ class Space(Record):
 
     def embed_piece(self, table: np.ndarray, piece: tuple[slice, bool]) -> np.ndarray:
         values = table[:, piece[0]]
-        return (np.sqrt(values) if piece[1] else values) * self.scale[piece[0]]
+        return (np.copysign(np.sqrt(np.abs(values)), values) if piece[1] else values) * self.scale[piece[0]]
 
     def embed_pieces(self, table: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         return ((piece[0], self.embed_piece(table, piece)) for piece in self.pieces)

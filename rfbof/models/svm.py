@@ -47,7 +47,7 @@ def kernel_matrix(left: np.ndarray, right: np.ndarray, space: Space, name: Kerne
     out = np.zeros((len(left), len(right)), np.float32)
 
     def prepare(table: np.ndarray, piece: tuple[slice, bool]) -> np.ndarray:
-        roots = space.embed_piece(table, piece)
+        roots = np.ascontiguousarray(space.embed_piece(table, piece))
         return roots if name == "hellinger" else np.pad(roots * np.abs(roots), ((0, 0), (0, -roots.shape[1] % LANES)))
 
     def fill(rows: slice) -> None:
@@ -84,7 +84,9 @@ class SVMFit(Record):
         return len(self.space.scale), len(self.intercept)
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        return softmax(kernel_matrix(vectors, self.support, self.space, self.kernel) @ self.coefficients + self.intercept)
+        return softmax(
+            kernel_matrix(vectors, self.support, self.space, self.kernel) @ self.coefficients + self.intercept
+        )
 
 
 def _solve(gram: np.ndarray, labels: np.ndarray, n_classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +109,9 @@ class SVMSettings(Settings):
 
     def fit(self, table: TrainingTable) -> SVMFit:
         if len(table.labels) > MAX_ROWS:
-            raise RfbofError(f"An SVM takes at most {MAX_ROWS:,} training images, not {len(table.labels):,}. Use type: linear.")
+            raise RfbofError(
+                f"An SVM takes at most {MAX_ROWS:,} training images, not {len(table.labels):,}. Use type: linear."
+            )
         gram = kernel_matrix(table.vectors, table.vectors, table.space, self.kernel).astype(np.float64)
         labels = table.labels[: table.n_images]
         dealt = np.lexsort((generator(table.seed, "svm").permutation(len(labels)), labels))

@@ -1,0 +1,3 @@
+from rfbof.cli import main
+
+main(prog_name="rfbof")

@@ -1,0 +1,114 @@
+"""Options that commands share, and how every command reports problems."""
+
+import errno
+import io
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from rfbof.core.errors import RfbofError, RfbofWarning
+
+Result = TypeVar("Result")
+
+PATH = click.Path(path_type=Path)
+jobs_option = click.option("--jobs", "-j", type=int, help="Threads to use. The default is every core.")
+set_option = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a config key.")
+skip_option = click.option("--skip-unreadable", is_flag=True, help="Leave out pictures that cannot be read.")
+
+
+def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        jobs_option,
+        set_option,
+        click.option("--method", metavar="NAME", help="A method of the config, or kmeans, oob, tn, vlad or global."),
+        click.option("--config", metavar="CONFIG", help="A config file, or a shipped config's name."),
+        click.option("--preset", type=click.Choice(["fast", "default", "best"]), help="Trade time for accuracy."),
+    ):
+        command = option(command)
+    return command
+
+
+class Refusal(click.ClickException):
+    exit_code = 2  # 1 means that the work was done, with bad news: a worse run, or some unreadable pictures.
+
+
+def note(message: str) -> None:
+    """Print on stderr, above any progress bar."""
+    from tqdm import tqdm
+
+    tqdm.write(message, file=sys.stderr)
+
+
+class Failures:
+    """Names each unreadable picture as it comes, and makes the command end non-zero."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self, messages: Iterable[object]) -> None:
+        for message in messages:
+            self.count += 1
+            note(f"Error: {message}")
+
+    def skipping(self, results: Iterable[Result | Exception]) -> Iterator[Result]:
+        for result in results:
+            if isinstance(result, Exception):
+                self.add([result])
+            else:
+                yield result
+
+    def finish(self) -> None:
+        if self.count:
+            sys.exit(1)
+
+
+def _show_warnings_once() -> None:
+    shown, default = set(), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
+        if category is not RfbofWarning:
+            default(message, category, *where)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            note(f"Warning: {message}")
+
+    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.simplefilter("always", RfbofWarning)
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on metadata, which name no file.
+
+
+class Command(click.Command):
+    def invoke(self, context: click.Context) -> Any:
+        from rfbof.core.progress import show_progress
+
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(warnings.catch_warnings())
+                stack.enter_context(show_progress())
+                _show_warnings_once()
+                return super().invoke(context)
+        except RfbofError as error:
+            raise Refusal(str(error)) from error
+        except MemoryError as error:
+            raise Refusal("Out of memory. Lower descriptors.sample, the codebook's size or --jobs.") from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            remedy = (
+                " Free some space and run it again; earlier files are whole." if error.errno == errno.ENOSPC else ""
+            )
+            raise Refusal(
+                f"{error.filename or 'A file operation failed'}: {error.strerror or error}.{remedy}"
+            ) from error
+
+
+class Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)

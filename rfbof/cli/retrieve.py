@@ -1,0 +1,85 @@
+"""Commands for image search."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rfbof.cli.common import PATH, Command, Failures, jobs_option, recipe_options
+from rfbof.core.errors import RfbofError
+from rfbof.core.spreadsheet import write_rows
+
+
+@click.command(cls=Command)
+@click.argument("dataset")
+@click.option("-o", "--out", type=PATH, required=True, metavar="INDEX", help="The index file to write or update.")
+@recipe_options
+@click.option("--fresh", is_flag=True, help="Start again instead of updating the index.")
+def index(dataset: str, out: Path, **options: Any) -> None:
+    """Index pictures for search, or bring an index up to date.
+
+    DATASET is a folder, with or without class subfolders, a CSV of image paths and labels, or a dataset's name.
+
+    \b
+    Example:
+      rfbof index photos/ -o photos.index
+    """
+    from rfbof.api.indexes import build_index
+
+    update, failures = build_index(dataset, out, **options), Failures()
+    failures.add(update.unreadable)
+    click.echo(
+        f"{out} holds {len(update.index.images)} images: {update.described} new or changed, {update.reused} unchanged, "
+        f"{update.removed} removed."
+    )
+    failures.finish()
+
+
+@click.command(cls=Command)
+@click.argument("index_file", type=PATH, metavar="INDEX")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option(
+    "--top", type=click.IntRange(1), default=20, show_default=True, metavar="N", help="Matches for each query."
+)
+@click.option(
+    "--filter",
+    type=click.Choice(["none", "hard", "soft"]),
+    help="Rank by distance alone, the predicted class first, or classes by probability (the default with labels).",
+)
+@click.option("--similarity", type=click.Choice(["euclidean", "proximity"]), default="euclidean", show_default=True)
+@click.option("--html", type=PATH, metavar="FILE", help="Also write a contact sheet.")
+@jobs_option
+def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: int | None, **options: Any) -> None:
+    """Find the indexed pictures most like each query, as CSV on stdout.
+
+    \b
+    Example:
+      rfbof search photos.index beach.jpg --html matches.html
+    """
+    from rfbof.core.files import check_writable, replacing
+    from rfbof.core.threads import use_jobs
+    from rfbof.data.folders import expand_paths
+    from rfbof.models.index import load_index
+
+    if html:
+        check_writable(html.parent)
+        if html.exists() and html.suffix.lower() not in (".html", ".htm"):
+            raise RfbofError(f"--html would replace {html}, which is not a page. Give a name that ends in .html.")
+    loaded, queries, failures, answers = load_index(index_file), list(expand_paths(paths)), Failures(), []
+    with use_jobs(jobs):
+        for number, answer in enumerate(failures.skipping(loaded.stream(queries, **options))):
+            write_rows(sys.stdout, [("query", "rank", "image", "label", "distance")] * (number == 0))
+            write_rows(
+                sys.stdout, ((answer.query, n, *m[:2], round(m.distance, 6)) for n, m in enumerate(answer.matches, 1))
+            )
+            answers += [answer] if html else []
+    if html:
+        from rfbof.report.contact_sheet import contact_sheet
+
+        with replacing(html) as file:
+            file.write(contact_sheet(answers).encode(errors="replace"))
+    failures.finish()
+
+
+COMMANDS = (index, search)

@@ -1,0 +1,1 @@
+"""scikit-learn estimators over the same stage functions that the commands call."""

@@ -1,0 +1,125 @@
+"""Every classification figure, derived from the predictions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from rfbof.experiment.results import Results
+from rfbof.experiment.statistics import Interval, class_rates, corrected_interval, error_interval, verdict
+
+
+def confusion_matrix(labels: Sequence[str], predicted: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Predictions in rows and the truth in columns, as the retrieval paper prints it."""
+    index = pd.Index(classes, dtype=object)
+    cells = index.get_indexer(predicted) * len(classes) + index.get_indexer(labels)
+    return np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One method at one point of the sweep, over all its splits."""
+
+    method: str
+    point: dict[str, str]
+    predictions: pd.DataFrame
+    n_train: float
+    results: Results
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.method, *(f"{key} = {value}" for key, value in self.point.items())])
+
+    @property
+    def n_test(self) -> float:
+        return len(self.predictions) / len(self.errors)
+
+    @cached_property
+    def wrong(self) -> pd.Series:
+        return self.predictions["label"] != self.predictions["predicted"]
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self.wrong.groupby(self.predictions["split"]).mean().to_numpy()
+
+    @cached_property
+    def interval(self) -> Interval:
+        return error_interval(self.errors, self.n_test, self.n_train)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        by_class = self.wrong.groupby([self.predictions["split"], self.predictions["label"]]).mean()
+        return 1 - by_class.groupby(level=0).mean().mean()
+
+    @cached_property
+    def classes(self) -> list[str]:
+        present = {*self.predictions["label"].unique(), *self.predictions["predicted"].unique()}
+        return [name for name in dict.fromkeys([*self.results.run["classes"], *sorted(present)]) if name in present]
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        return confusion_matrix(self.predictions["label"], self.predictions["predicted"], self.classes)
+
+    def rows(self, name: str) -> pd.DataFrame:
+        """This series' part of another raw table."""
+        return _matching(self.results.tables[name], {"method": self.method, **self.point})
+
+
+def _matching(table: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
+    for key, value in values.items():
+        table = table[table[key] == value] if key in table else table
+    return table
+
+
+def all_series(results: Results) -> list[Series]:
+    splits = results.tables["splits"]
+    training, found = splits[splits["role"] == "train"], []
+    for (method, *values), rows in results.tables["predictions"].groupby(["method", *results.swept], sort=False):
+        point = dict(zip(results.swept, values, strict=True))
+        found.append(Series(method, point, rows, _matching(training, point).groupby("split").size().mean(), results))
+    return found
+
+
+def summary(series: Sequence[Series]) -> pd.DataFrame:
+    def row(one: Series) -> dict[str, object]:
+        published = one.results.run["config"].get("reference", {}).get(one.method)
+        return {
+            "method": one.method,
+            "error_mean": one.interval.mean,
+            "error_std": one.errors.std(ddof=1) if len(one.errors) > 1 else 0.0,
+            "balanced_accuracy": one.balanced_accuracy,
+            "error_low": one.interval.low,
+            "error_high": one.interval.high,
+            "splits": len(one.errors),
+            "published": np.nan if published is None else published,
+            "verdict": "" if published is None else verdict(one.interval, published),
+            **one.point,
+        }
+
+    return pd.DataFrame(map(row, series))
+
+
+def differences(series: Sequence[Series]) -> pd.DataFrame:
+    """Each pair of methods at each point, on the splits that they share."""
+    points: dict[tuple[str, ...], list[Series]] = {}
+    for one in series:
+        if len(one.errors) > 1:
+            points.setdefault(tuple(one.point.values()), []).append(one)
+
+    def rows() -> Iterator[dict[str, object]]:
+        for first, second in (pair for methods in points.values() for pair in combinations(methods, 2)):
+            gap = corrected_interval(first.errors - second.errors, first.n_test / first.n_train)
+            figures = dict(zip(("difference", "low", "high", "p_value"), gap, strict=True))
+            yield {"method": first.method, "minus": second.method, **figures, **first.point}
+
+    return pd.DataFrame(rows())
+
+
+def rates(series: Sequence[Series]) -> pd.DataFrame:
+    tables = (
+        pd.DataFrame({"method": s.method, "label": s.classes, **class_rates(s.matrix), **s.point}) for s in series
+    )
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,68 @@
+"""Intervals and tests for errors measured on overlapping splits, and per-class rates."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtr, stdtrit
+
+LEVEL = 0.95
+PUBLISHED_ROUNDING = 0.005
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    p_value: float = math.nan  # Against a mean of zero.
+
+
+def corrected_interval(values: np.ndarray, test_to_train: float) -> Interval:
+    """Nadeau and Bengio's interval and t-test for the mean of J ≥ 2 splits.
+
+    Splits share images, so the mean's variance is taken as (1/J + n_test/n_train) s², not s²/J.
+    """
+    mean, freedom = float(np.mean(values)), len(values) - 1
+    spread = math.sqrt((1 / len(values) + test_to_train) * np.var(values, ddof=1))
+    reach = float(stdtrit(freedom, (1 + LEVEL) / 2)) * spread
+    p_value = float(2 * stdtr(freedom, -abs(mean) / spread)) if spread > 1e-12 else math.nan if mean else 1.0
+    return Interval(mean, mean - reach, mean + reach, p_value)
+
+
+def error_interval(errors: np.ndarray, n_test: float, n_train: float) -> Interval:
+    """Where the splits show no spread, as one alone cannot, this is Wilson's interval for one test set."""
+    if np.ptp(errors) > 0:
+        mean, low, high, _ = corrected_interval(errors, n_test / n_train)
+    else:
+        mean, z2 = float(errors[0]), float(ndtri((1 + LEVEL) / 2)) ** 2 / n_test
+        centre, reach = (mean + z2 / 2) / (1 + z2), math.sqrt(z2 * mean * (1 - mean) + z2**2 / 4) / (1 + z2)
+        low, high = centre - reach, centre + reach
+    return Interval(mean, max(low, 0), min(high, 1))
+
+
+def verdict(ours: Interval, published: float) -> str:
+    if ours.low - PUBLISHED_ROUNDING <= published <= ours.high + PUBLISHED_ROUNDING:
+        return "agrees"
+    return f"differs by {ours.mean - published:+.3f}"
+
+
+def class_rates(matrix: np.ndarray) -> dict[str, np.ndarray]:
+    """Each class against the rest, from a matrix with predictions in rows and the truth in columns.
+
+    The first four are the standard rates. The retrieval paper prints the last four, as "FNR", "FPR", "TPR", "TNR".
+    A rate of no cases is NaN.
+    """
+    tp = np.diag(matrix)
+    fp, fn = matrix.sum(axis=1) - tp, matrix.sum(axis=0) - tp
+    tn = matrix.sum() - tp - fp - fn
+    with np.errstate(invalid="ignore"):
+        return {
+            "true_positive_rate": tp / (tp + fn),
+            "false_negative_rate": fn / (tp + fn),
+            "false_positive_rate": fp / (fp + tn),
+            "true_negative_rate": tn / (fp + tn),
+            "false_omission_rate": fn / (fn + tn),
+            "false_discovery_rate": fp / (tp + fp),
+            "precision": tp / (tp + fp),
+            "negative_predictive_value": tn / (fn + tn),
+        }

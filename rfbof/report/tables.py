@@ -1,0 +1,122 @@
+"""The tables that people read."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rfbof.experiment.results import Results
+from rfbof.experiment.scores import Series, confusion_matrix
+from rfbof.experiment.statistics import class_rates
+from rfbof.report.markup import Table
+
+MAX_MATRIX_CLASSES = 20
+RATE_HEADINGS = ("TPR", "FNR", "FPR", "TNR", "False omission", "False discovery", "Precision", "NPV")
+
+
+def _number(value: float, form: str) -> str:
+    return "–" if np.isnan(value) else format(value, form)
+
+
+def describe_run(results: Results, series: Sequence[Series]) -> str:
+    config, first = results.run["config"], series[0]
+    name = config["dataset"].get("name", "your pictures")
+    classes = first.predictions.groupby("split")["label"].nunique().max()
+    parts = ["the generated sample pictures (not real data)" if name == "sample" else name]
+    if not any(key.startswith(("dataset", "splits")) for key in results.swept):
+        kind = "fold" if "folds" in config.get("splits", {}) else "split"
+        count = f"{len(first.errors)} {kind}{'s' * (len(first.errors) > 1)}"
+        parts += [f"{classes} classes", f"{count} of {first.n_train:.0f} training and {first.n_test:.0f} test images"]
+    return ", ".join(parts)
+
+
+def error_table(results: Results, series: Sequence[Series], summary: pd.DataFrame) -> Table:
+    has_reference = summary["published"].notna().any()
+    rows = []
+    for one, row in zip(series, summary.itertuples(), strict=True):
+        cells = [
+            one.method,
+            *one.point.values(),
+            f"{row.error_mean:.3f}" + f" ± {row.error_std:.3f}" * (row.splits > 1),
+        ]
+        cells += [f"{row.error_low:.3f} to {row.error_high:.3f}", f"{row.balanced_accuracy:.1%}"]
+        rows.append(cells + [f"{row.published:g}" if row.verdict else "–", row.verdict] * int(has_reference))
+    header = ["Method", *results.swept, "Error", "95% interval", "Balanced accuracy"]
+    return Table(
+        f"Test error on {describe_run(results, series)}",
+        header + ["Published", "Verdict"] * int(has_reference),
+        rows,
+        "The error is the mean ± standard deviation over splits. The interval allows for splits sharing images."
+        + " A published figure agrees if it lies inside the interval, give or take its rounding." * int(has_reference),
+    )
+
+
+def difference_table(results: Results, differences: pd.DataFrame) -> Table:
+    rows = [
+        [
+            f"{row['method']} − {row['minus']}",
+            *(row[key] for key in results.swept),
+            f"{row['difference']:+.3f}",
+            f"{row['low']:+.3f} to {row['high']:+.3f}",
+            _number(row["p_value"], ".3f"),
+        ]
+        for row in differences.to_dict("records")
+    ]
+    note = "Nadeau and Bengio's corrected t-test on the same splits, not adjusted for the number of pairs."
+    return Table(
+        "Paired differences in error", ["Methods", *results.swept, "Difference", "95% interval", "p"], rows, note
+    )
+
+
+def retrieval_table(results: Results) -> Table:
+    table = results.tables["retrieval"]
+    top = table["top"].iloc[0] if table["top"].nunique() == 1 else "k"
+    rows = [
+        [
+            row["method"],
+            *(row[key] for key in (*results.swept, "filter")),
+            *(f"{row[key]:.3f}" for key in ("precision", "recall", "map")),
+        ]
+        for row in table.to_dict("records")
+    ]
+    header = ["Method", *results.swept, "Filter", f"Precision at {top}", f"Recall at {top}", "mAP"]
+    return Table("Retrieval", header, rows, "Each test image searches its split's training images for its own class.")
+
+
+def matrix_table(title: str, classes: Sequence[str], matrix: np.ndarray) -> Table:
+    rows = [[name, *map(str, counts)] for name, counts in zip(classes, matrix, strict=True)]
+    return Table(title, ["Predicted", *classes], rows, "Rows are predictions and columns the truth.")
+
+
+def rate_table(title: str, classes: Sequence[str], matrix: np.ndarray) -> Table:
+    columns = [[_number(value, ".4f") for value in rate] for rate in class_rates(matrix).values()]
+    note = 'The last four are what the retrieval paper prints as "FNR", "FPR", "TPR" and "TNR".'
+    return Table(title, ["Class", *RATE_HEADINGS], list(zip(classes, *columns, strict=True)), note)
+
+
+def published_tables(results: Results) -> Iterator[Table]:
+    if published := results.run["config"].get("reference_matrix"):
+        yield matrix_table("Confusion matrix: published", published["classes"], np.array(published["rows"]))
+        yield rate_table("Rates by class: published", published["classes"], np.array(published["rows"]))
+
+
+def forest_tables(series: Sequence[Series]) -> Iterator[Table]:
+    means = {one.title: one.rows("diagnostics").groupby("quantity", sort=False)["value"].mean() for one in series}
+    if rows := [[name, f"{m['oob_error']:.3f}", f"{m['margin']:.3f}"] for name, m in means.items() if "margin" in m]:
+        note = "From out-of-bag votes on the training vectors, whose labels a forest codebook has already seen."
+        yield Table("The image forest's own estimates", ["Method", "OOB error", "Mean margin"], rows, note)
+    pairs = ((name, key.partition(":"), value) for name, found in means.items() for key, value in found.items())
+    if rows := [[name, group, f"{value:.3f}"] for name, (kind, _, group), value in pairs if kind == "importance"]:
+        note = "The out-of-bag margin lost when one group's features are shuffled between images."
+        yield Table("Importance of each feature group", ["Method", "Group", "Importance"], rows, note)
+
+
+def evaluation_table(title: str, labels: Sequence[str], predicted: Sequence[str]) -> Table:
+    classes = sorted({*labels, *predicted})
+    matrix = confusion_matrix(labels, predicted, classes)
+    rates, errors, rows = class_rates(matrix), matrix - np.diag(np.diag(matrix)), []
+    for i in np.flatnonzero(matrix.sum(axis=0)):
+        shares = [_number(rates[name][i], ".1%") for name in ("true_positive_rate", "precision")]
+        rival = f"{classes[errors[:, i].argmax()]} ({errors[:, i].max()})" if errors[:, i].any() else ""
+        rows.append([classes[i], str(matrix[:, i].sum()), *shares, rival])
+    return Table(title, ["Class", "Images", "Recall", "Precision", "Most often taken for"], rows)

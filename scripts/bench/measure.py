@@ -1,0 +1,65 @@
+"""Timing calls and whole processes, and printing the rows."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rfbof.data.datasets import open_named
+
+RFBOF = (sys.executable, "-m", "rfbof")
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_MEASURE = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+output = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True, check=True).stdout
+print(json.dumps([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20, output]))
+"""
+
+
+class Process(NamedTuple):
+    seconds: float
+    gigabytes: float
+    output: str
+
+
+def process(*command: object, repeats: int = 1, **options: Any) -> Process:
+    """The run with the median time."""
+    runs = []
+    for _ in range(repeats):
+        done = subprocess.run(
+            [sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, text=True, **options
+        )
+        if done.returncode:
+            sys.exit(done.stderr)
+        runs.append(Process(*json.loads(done.stdout)))
+    return sorted(runs)[repeats // 2]
+
+
+def timed(call: Callable[..., Any], *arguments: Any, repeats: int = 5, budget: float = 4) -> tuple[float, Any]:
+    """The median seconds and the result. Calls repeat until `budget` seconds are spent, so a slow one runs once."""
+    seconds: list[float] = []
+    while len(seconds) < repeats and sum(seconds) < budget:
+        start = time.perf_counter()
+        result = call(*arguments)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), result
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def row(path: str, ours: float, peer: str = "", theirs: float = 0, notes: str = "") -> None:
+    against = f"{_duration(theirs)} | {theirs / ours:.2f}×" if peer else " | "
+    print(f"| {path} | {_duration(ours)} | {peer} | {against} | {notes} |", flush=True)
+
+
+def caltech(first_class: int, n_classes: int, each: int, skip: int = 0) -> tuple[list[str], list[int]]:
+    dataset = open_named("caltech101")
+    names = dataset.classes[first_class:][:n_classes]
+    chosen = [example for name in names for example in dataset.with_classes([name]).examples[skip:][:each]]
+    return dataset.paths(chosen), [names.index(example.label) for example in chosen]

@@ -1,0 +1,77 @@
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from rfbof.cli import main
+
+REPOSITORY = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "rfbof"]
+SMALL = {
+    "dataset": {"path": "photos"},
+    "splits": {"repeats": 2, "train": 5, "test": 3},
+    "descriptors": {"step": 6, "sizes": [4, 6], "sample": 100},
+    "classifier": {"trees": 30},
+    "methods": {
+        "kmeans": {"type": "kmeans", "words": 20},
+        "oob": {"type": "oob", "trees": 8, "depth": 6},
+        "tn": {"type": "tn", "trees": 8, "depth": 6},
+    },
+}
+
+
+def unavailable(reason):
+    if os.environ.get("RFBOF_FORBID_SKIPS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def rfbof(*arguments, code=0):
+    """Run a command in this process. Any exception but an exit fails the test."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def refusal(*arguments):
+    result = rfbof(*arguments, code=2)
+    assert result.stderr.count("Error:") == 1
+    assert not result.stdout
+    return result.stderr
+
+
+def in_new_process(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=True, **options)
+
+
+def write_config(name="small.yaml", **changes):
+    Path(name).write_text(yaml.safe_dump(SMALL | changes, sort_keys=False))
+    return name
+
+
+def rows(source):
+    return list(csv.DictReader(io.StringIO(source.read_text() if isinstance(source, Path) else source)))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def copy_sample(sample, target, classes=("grid", "rings", "star"), count=8, first=0):
+    for name in classes:
+        (target / name).mkdir(parents=True)
+        for path in sorted((sample / name).iterdir())[first : first + count]:
+            shutil.copy(path, target / name)
+    return target
+
+
+def labelled(folder):
+    paths = sorted(Path(folder).glob("*/*"))
+    return list(map(str, paths)), [path.parent.name for path in paths]

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_classification
+from sklearn.linear_model import Ridge
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+
+from rfbof import KernelSVM, LinearClassifier
+from rfbof.descriptors.layout import Group
+from rfbof.models import linear
+from rfbof.models.space import Space, fit_space
+from rfbof.models.svm import kernel_matrix
+
+pytestmark = pytest.mark.kernels
+
+
+def histograms(n_rows, width):
+    rng = np.random.default_rng(0)
+    labels = np.arange(n_rows) % 3
+    table = rng.gamma(1 + 0.5 * rng.random((3, width))[labels])
+    return (table / table.sum(axis=1, keepdims=True)).astype(np.float32), labels
+
+
+def assert_same_scores(probabilities, scores, tolerance):
+    """A softmax keeps scores up to one factor, and a constant for each row."""
+    ours, theirs = (values - values.mean(axis=1, keepdims=True) for values in (np.log(probabilities), scores))
+    assert ours / ours.std() == pytest.approx(theirs / theirs.std(), abs=tolerance)
+
+
+@pytest.mark.parametrize(("n_rows", "width", "exact_rows"), [(60, 2500, 6400), (900, 20, 6400), (300, 200, 100)])
+def test_ridge_matches_scikit_learn(monkeypatch, n_rows, width, exact_rows):
+    monkeypatch.setattr(linear, "EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(linear, "SUBSET_ROWS", 90)
+    table, labels = histograms(n_rows + 30, width)
+    ours, roots = LinearClassifier(0.3).fit(table[30:], labels[30:]), np.sqrt(table)
+    theirs = Ridge(0.3 * roots[30:].var(axis=0).sum()).fit(roots[30:], np.eye(3)[labels[30:]])
+    assert_same_scores(
+        ours.predict_proba(table[:30]), theirs.predict(roots[:30]), 0.001 if exact_rows > n_rows else 0.08
+    )
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_leave_one_out_scores_equal_refitting_without_an_image_and_its_mirror(copies):
+    rng = np.random.default_rng(0)
+    rows, targets = (
+        values - values.mean(axis=0) for values in (rng.normal(size=(140, 50)) / 7, rng.normal(size=(140, 3)))
+    )
+    _, scores = linear.leave_one_out(np.float32(rows @ rows.T), np.float32(targets), copies, 0.1)
+    for image in (0, 33, 69):
+        others = np.arange(140) % (140 // copies) != image
+        assert scores[image] == pytest.approx(
+            Ridge(0.1).fit(rows[others], targets[others]).predict(rows[[image]])[0], abs=1e-3
+        )
+
+
+KERNELS = {
+    "chi2": lambda x, y: 2 * x * y / (x + y + 1e-30),
+    "intersection": np.minimum,
+    "hellinger": lambda x, y: np.sqrt(x * y),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_match_their_formulas(name):
+    table = histograms(40, 1100)[0] * np.random.default_rng(0).choice(np.float32([-1, 0, 1]), (40, 1100))
+    space = Space(groups=(Group(name="h", width=1100, kind="histogram"),), scale=np.ones(1100, np.float32))
+    x, y = table[:, None], table[None, :7]
+    expected = (np.sign(x * y) * KERNELS[name](np.abs(x), np.abs(y))).sum(axis=2)
+    assert kernel_matrix(table, table[:7], space, name) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_an_exported_svm_matches_scikit_learn(name):
+    table, labels = histograms(120, 80)
+    gram = KERNELS[name](table[:, None], table[None, 30:]).sum(axis=2) / np.sqrt(table[30:]).var(axis=0).sum()
+    theirs = OneVsRestClassifier(SVC(kernel="precomputed", C=2)).fit(gram[30:], labels[30:])
+    ours = KernelSVM(name, C=2).fit(table[30:], labels[30:])
+    assert_same_scores(ours.predict_proba(table[:30]), theirs.decision_function(gram[:30]), 0.02)
+
+
+@pytest.mark.parametrize("classifier", [LinearClassifier(histograms=False), KernelSVM(histograms=False)])
+def test_confidence_matches_accuracy_on_new_data(classifier):
+    table, labels = make_classification(
+        4000, 150, n_informative=12, n_classes=4, n_clusters_per_class=1, random_state=0
+    )
+    probabilities = classifier.fit(table[:300], labels[:300]).predict_proba(table[300:])
+    assert probabilities.max(axis=1).mean() == pytest.approx(
+        (probabilities.argmax(axis=1) == labels[300:]).mean(), abs=0.06
+    )
+
+
+def test_each_group_is_scaled_to_its_weight():
+    table = np.random.default_rng(0).random((3000, 6), np.float32) * np.float32([1, 100, 1, 9, 1, 5])
+    groups = [
+        Group(name=kind, width=2, kind=kind, weight=weight)
+        for kind, weight in (("mixed", 1), ("histogram", 2), ("plain", 3))
+    ]
+    variances = fit_space(table, groups).embed(table).var(axis=0)
+    assert variances == pytest.approx([0.5, 0.5, 0.4, 3.6, 9 / 26, 9 * 25 / 26], rel=0.08)

@@ -1,0 +1,183 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import rfbof as package
+from rfbof.data.sample import draw_sample
+from rfbof.descriptors.bags import Extraction
+from rfbof.models.explain import share_score
+from rfbof.report.heat_map import overlay
+from tests.helpers import copy_sample, in_new_process, labelled, refusal, rfbof, rows, write_config
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--method", "kmeans", "--set", "classifier.type=svm", "--set", "methods.kmeans.words=30"),
+        ("--method", "oob"),
+        ("--method", "tn", "--set", "classifier.type=linear"),
+        ("--method", "vlad", "--set", "methods.vlad.words=8"),
+        ("--method", "global"),
+        ("--preset", "best"),
+    ],
+    ids=lambda options: options[1],
+)
+def test_every_method_trains_and_a_saved_copy_predicts_the_same(photos, options):
+    rfbof("train", photos, "-o", "model", "--no-estimate", "--set", "descriptors.step=8", *options)
+    model, (paths, labels) = package.load("model"), labelled(photos)
+    model.save("copy")
+    assert Path("copy").read_bytes() == Path("model").read_bytes()
+    assert (model.predict(paths) == labels).mean() > 0.8
+
+
+def test_a_model_works_in_a_new_process_elsewhere_after_its_pictures_are_gone(photos, sample):
+    model, queries = package.train(photos, preset="fast", estimate=False), sorted(sample.glob("*/3[0-3].png"))
+    expected = model.predict_proba(queries)
+    model.save("elsewhere/model")
+    shutil.rmtree(photos)
+    found = rows(in_new_process("predict", "model", *queries, cwd="elsewhere").stdout)
+    assert list(found[0]) == ["image", "predicted", "confidence"]
+    assert [row["predicted"] for row in found] == model.classes_[expected.argmax(axis=1)].tolist()
+    assert [float(row["confidence"]) for row in found] == pytest.approx(expected.max(axis=1), abs=1e-4)
+
+
+def test_the_estimate_is_chance_where_only_a_leak_could_beat_it(sample):
+    paths = np.random.default_rng(0).permutation(sorted(sample.glob("*/[01]*.png")))
+    Path("labels.csv").write_text("image,label\n" + "".join(f"{path},{n % 2}\n" for n, path in enumerate(paths)))
+    leaky = (
+        "methods.tn.depth=30",
+        "methods.tn.trees=9",
+        "descriptors.sample=all",
+        "descriptors.step=6",
+        "classifier.trees=60",
+    )
+    printed = rfbof("train", "labels.csv", "-o", "model", "--method", "tn", *(f"--set={text}" for text in leaky)).stdout
+    assert 37 < float(re.search(r"Estimated error on new images: ([\d.]+)%", printed)[1]) < 63
+    scored = rfbof("evaluate", "model", "labels.csv")
+    assert "Error 0.0%" in scored.stdout
+    assert "100 of the 100 pictures were used in training" in scored.stderr
+
+
+def test_train_and_evaluate_use_their_own_halves_of_a_split_dataset(sample):
+    copy_sample(sample, Path("d/train"), count=3), copy_sample(sample, Path("d/test"), count=5, first=3)
+    assert "Trained on 9 images of 3 classes" in rfbof("train", "d", "-o", "model", "--preset", "fast").stdout
+    scored = rfbof("evaluate", "model", "d")
+    assert "on 15 images" in scored.stdout
+    assert not scored.stderr
+
+
+def test_unbalanced_classes_down_to_one_picture(sample):
+    for name, count in (("grid", 30), ("rings", 4), ("star", 1)):
+        copy_sample(sample, Path("d"), [name], count)
+    model = package.train("d", preset="fast")
+    assert model.estimate.n_images == 34
+    assert model.predict(labelled("d")[0]).tolist() == labelled("d")[1]
+
+
+def test_300_classes():
+    rng = np.random.default_rng(0)
+    for label in range(300):
+        Path(f"d/{label:03}").mkdir(parents=True)
+        pattern = cv2.resize(rng.uniform(0, 235, (5, 5, 3)), (32, 32))
+        for number in range(2):
+            Image.fromarray(np.uint8(pattern + rng.uniform(0, 20, pattern.shape))).save(f"d/{label:03}/{number}.png")
+    model = package.train("d", preset="fast", estimate=False)
+    assert model.predict(["d/299/0.png", "d/256/1.png", "d/000/1.png"]).tolist() == ["299", "256", "000"]
+
+
+def test_top_and_json(default_model, photos):
+    as_csv = rows(rfbof("predict", default_model, photos / "star", "--top", 9).stdout)
+    as_json = json.loads(rfbof("predict", default_model, photos / "star", "--top", 9, "--json").stdout)
+    assert [row | {"confidence": float(row["confidence"])} for row in as_csv] == as_json
+    confidences = np.reshape([row["confidence"] for row in as_json], (8, 3))
+    assert (np.diff(confidences) <= 0).all()
+    assert confidences.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+
+def test_predict_names_what_it_cannot_read_and_finishes_the_rest(default_model, photos):
+    (photos / "star/02.png").write_text("not a picture")
+    result = rfbof("predict", default_model, "missing.png", photos / "star", code=1)
+    assert len(rows(result.stdout)) == 7
+    assert all(name in result.stderr for name in ("missing.png", "02.png"))
+    assert "--skip-unreadable" in refusal("train", photos, "-o", "model")
+
+
+@pytest.mark.parametrize("method", [None, "global", "oob"])
+def test_a_picture_with_nothing_in_it_gets_a_warning_and_no_confidence(default_model, photos, method):
+    noise = np.random.default_rng(0).integers(256, size=(900, 900), dtype=np.uint8)
+    for name, pixels in {"blank": np.full((90, 90), 77, np.uint8), "tiny": noise[:3, :3], "thin": noise[:2]}.items():
+        Image.fromarray(pixels).save(photos / f"star/{name}.png")
+    if method:
+        assert "blank.png" in rfbof("train", photos, "-o", "model", "--method", method, "--no-estimate").stderr
+    result = rfbof("predict", "model" if method else default_model, *photos.glob("star/[bt]*"))
+    assert [row["confidence"] for row in rows(result.stdout)] == ["0.3333"] * 3
+    assert all(f"{name}.png is blank, tiny or very thin" in result.stderr for name in ("blank", "tiny", "thin"))
+
+
+def test_outputs_never_replace_other_files(default_model, photos):
+    picture = photos / "star/00.png"
+    before = picture.read_bytes()
+    assert "not an rfbof model" in refusal("train", photos, "-o", picture)
+    assert "not an rfbof index" in refusal("index", photos, "-o", default_model)
+    assert "would replace" in refusal("explain", default_model, picture, "-o", picture)
+    assert picture.read_bytes() == before
+
+
+def test_choosing_a_method(photos):
+    assert "--method: kmeans, oob, tn" in refusal("train", photos, "-o", "model", "--config", write_config())
+    assert "Did you mean 'kmeans'" in refusal("train", photos, "-o", "model", "--method", "kmean")
+    config = write_config(dataset={"name": "caltech101", "classes": 2})
+    assert "3 classes" in rfbof("train", photos, "-o", "model", "--config", config, "--method", "kmeans").stdout
+    assert package.load("model").encoder.width == 20
+
+
+def scene(shape, number, corner):
+    """An object from the sample pictures, on a background that every class shares."""
+    picture = cv2.GaussianBlur(
+        np.random.default_rng(number).integers(256, size=(200, 260, 3), dtype=np.uint8), (0, 0), 1.5
+    )
+    if shape:
+        picture[corner[0] : corner[0] + 72, corner[1] : corner[1] + 72] = draw_sample(shape, number)[12:84, 28:100]
+    return picture
+
+
+@pytest.mark.parametrize(
+    "method", ["default", {"type": "oob"}, {"type": "tn", "classifier": {"type": "linear"}}], ids=str
+)
+def test_the_heat_map_peaks_on_the_object(method):
+    rng, labels = np.random.default_rng(0), ["grid", "rings"] * 14
+    pictures = [scene(label, number, rng.integers(0, (128, 188))) for number, label in enumerate(labels)]
+    model = package.ImageClassifier(method).fit(pictures, labels).model_
+    both = scene("grid", 52, (20, 30))
+    both[110:182, 160:232] = scene("rings", 51, (0, 0))[:72, :72]
+    for label, (top, left) in (("grid", (20, 30)), ("rings", (110, 160))):
+        explanation = package.explain(model, both, label)
+        y, x = np.unravel_index(explanation.heat.argmax(), explanation.heat.shape)
+        assert (top <= y < top + 72, left <= x < left + 72) == (True, True)
+        assert overlay(explanation)[y, x, 0] > 170
+
+
+def test_keypoint_shares_add_up_to_the_linear_score(photos):
+    method = {"type": "vlad", "over": "leaves", "depth": 3, "pyramid": [1, 2], "classifier": {"type": "linear"}}
+    model, picture = package.ImageClassifier(method).fit(*labelled(photos)).model_, draw_sample("star", 30)
+    (codebook,), fit = model.encoder.parts.values(), model.classifier
+    terms = fit.space.embed(model.transform([picture]))[0] * fit.coefficients[:, 2]
+    assert share_score(codebook, codebook.assign(Extraction().extract(picture)), terms).sum() == pytest.approx(
+        terms.sum(), rel=1e-4
+    )
+
+
+def test_explain_from_the_command_line(default_model, photos):
+    assert rfbof("explain", default_model, photos / "star/00.png", "-o", "why.png").stdout.startswith("star")
+    assert Image.open("why.png").size == (128, 96)
+    assert "Did you mean 'rings'" in refusal(
+        "explain", default_model, photos / "star/00.png", "-o", "why.png", "--class", "ring"
+    )
+    rfbof("train", photos, "-o", "model", "--method", "global", "--no-estimate")
+    assert "no evidence by keypoint" in refusal("explain", "model", photos / "star/00.png", "-o", "why.png")

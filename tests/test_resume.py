@@ -1,0 +1,163 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from rfbof.codebooks import vocabulary
+from tests.helpers import COMMAND, REPOSITORY, in_new_process, refusal, rfbof, rows, write_config
+
+pytestmark = pytest.mark.usefixtures("photos", "empty_cache")
+LONG = {"splits": {"repeats": 24, "train": 5, "test": 3}}
+
+
+def computed(*arguments):
+    rfbof("run", "small.yaml", "--out", "out", *arguments)
+    return json.loads(Path("out/run.json").read_text())["fits"]["computed"]
+
+
+def predictions(folder="out"):
+    return Path(folder, "predictions.csv").read_bytes()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.fixture
+def forests_grown(monkeypatch):
+    calls, grow = [], vocabulary.grow_forest
+    monkeypatch.setattr(vocabulary, "grow_forest", lambda *a, **k: calls.append(1) or grow(*a, **k))
+    return calls
+
+
+def test_only_what_changed_is_computed_again(photos):
+    write_config()
+    assert [computed(), computed(), computed("--fresh"), computed("--set", "methods.oob.bins=4")] == [6, 0, 6, 2]
+    image = photos / "star/00.png"
+    stamp = image.stat()
+    Image.open(image).rotate(180).save(image)
+    os.utime(image, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert computed() == 6
+
+
+def test_bins_and_classifiers_share_one_forest_within_a_run_and_across_runs(forests_grown):
+    write_config(sweep={"methods.oob.bins": [2, 4, 8], "classifier.type": ["forest", "linear"]})
+    assert computed() == 2 * 2 * (1 + 3 + 1)
+    assert list(rows(Path("out/summary.csv"))[-1].values())[-2:] == ["8", "linear"]
+    write_config()
+    assert computed() == 2
+    assert len(forests_grown) == 2
+    from_cached_forest = predictions()
+    computed("--fresh")
+    assert predictions() == from_cached_forest
+
+
+def test_an_edited_kernel_is_not_served_stale():
+    shutil.copytree(REPOSITORY / "rfbof", "copy/rfbof", ignore=shutil.ignore_patterns("__pycache__"))
+
+    def key():
+        code = "from rfbof.experiment.cache import code_digest; print(code_digest())"
+        return subprocess.check_output([sys.executable, "-c", code], cwd="copy")
+
+    before = key()
+    assert key() == before
+    with Path("copy/rfbof/forest/grow_kernel.py").open("a") as kernel:
+        kernel.write("LANES = 8\n")
+    assert key() != before
+
+
+def test_damaged_entries_are_computed_again(empty_cache):
+    write_config()
+    computed()
+    expected = predictions()
+    for number, entry in enumerate(empty_cache.iterdir()):
+        data = entry.read_bytes()
+        entry.write_bytes(data[:-30] if number % 2 else data[:70] + b"\xff" + data[71:])
+    assert computed() == 6
+    assert predictions() == expected
+
+
+def test_the_cache_keeps_to_its_limit_and_can_be_cleared(empty_cache, monkeypatch):
+    write_config()
+    monkeypatch.setenv("RFBOF_CACHE_GB", "0.00002")
+    computed()
+    assert 0 < sum(entry.stat().st_size for entry in empty_cache.iterdir()) <= 20_000
+    assert " 0 entries" not in rfbof("cache").stdout
+    assert " 0 entries" in rfbof("cache", "--clear").stdout
+    assert computed() == 6
+
+
+def test_a_killed_run_resumes_where_it_stopped(empty_cache):
+    process = subprocess.Popen([*COMMAND, "run", write_config(**LONG), "--out", "out"])
+    wait_until(lambda: len(list(empty_cache.glob("*.outcome.*"))) >= 9)
+    process.kill()
+    process.wait()
+    finished = len(list(empty_cache.glob("*.outcome.*")))
+    assert 0 < computed() == 72 - finished
+    resumed = predictions()
+    computed("--fresh")
+    assert predictions() == resumed
+
+
+def test_two_runs_at_once():
+    processes = [subprocess.Popen([*COMMAND, "run", write_config(), "--out", "both"]) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    computed("--fresh")
+    assert predictions("both") == predictions()
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_local_predictions(empty_cache):
+    def start(*arguments, **environment):
+        started.append(subprocess.Popen([sys.executable, "-m", "dask", *arguments], env=os.environ | environment))
+        return started[-1]
+
+    started, local = [], ("--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", "cluster.json")
+    try:
+        start("scheduler", *local, "--port", "0", "--dashboard-address", "127.0.0.1:0")
+        workers = [
+            start(
+                "worker",
+                *local,
+                "--dashboard-address",
+                "127.0.0.1:0",
+                "--nthreads",
+                "1",
+                "--no-nanny",
+                RFBOF_CACHE=name,
+            )
+            for name in ("first", "second")
+        ]
+        wait_until(lambda: Path("cluster.json").exists() and Path("cluster.json").read_text().endswith("}"))
+        address = json.loads(Path("cluster.json").read_text())["address"]
+        run = subprocess.Popen([*COMMAND, "run", write_config(**LONG), "--scheduler", address, "--out", "remote"])
+        started.append(run)
+        wait_until(lambda: any(Path("first").glob("units/*.vocabulary.*")))
+        workers[0].kill()
+        assert len(list(empty_cache.glob("*.outcome.*"))) < 72
+        assert run.wait(timeout=120) == 0
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    assert not list(empty_cache.glob("*.vocabulary.*"))
+    computed("--fresh")
+    assert predictions("remote") == predictions()
+
+
+def test_an_address_that_is_no_scheduler_is_named():
+    assert "No Dask scheduler" in refusal("run", write_config(), "--scheduler", "nonsense://127.0.0.1")
+
+
+def test_help_loads_no_heavy_library():
+    imports = in_new_process("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "click" in imports
+    assert not any(name in imports for name in ("numpy", "numba", "sklearn", "pandas", "pydantic"))
