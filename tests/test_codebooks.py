@@ -49,10 +49,10 @@ def test_nearest_words_are_exact_and_ties_go_to_the_first(n_rows, n_words, width
     assert np.array_equal(Vocabulary(words=words).assign(rows)[0], nearest(rows, words))
 
 
-def test_a_cpu_without_dot_product_instructions_finds_the_same_words(tmp_path):
-    test = f"{__file__}::test_nearest_words_are_exact_and_ties_go_to_the_first"
+def test_a_cpu_without_the_special_instructions_finds_the_same_words_and_leaves(tmp_path):
+    tests = [__file__, "tests/test_forest.py", "-k", "nearest_words_are_exact or traversal_matches"]
     plain_cpu = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=plain_cpu, cwd=REPOSITORY, check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=plain_cpu, cwd=REPOSITORY, check=True)
 
 
 def test_kmeans_inertia_is_within_a_percent_of_scikit_learns(sample):

@@ -81,7 +81,8 @@ def test_mistakes_are_named(text, message):
 def test_a_method_overrides_shared_settings_key_by_key():
     methods = plan(
         "descriptors: {step: 5, sample: all}\nclassifier: {trees: 9}\n"
-        "methods: {a: {type: tn, descriptors: {sample: 7}, classifier: {depth: 2}}, b: {type: tn, classifier: {type: svm}}}"
+        "methods: {a: {type: tn, descriptors: {sample: 7}, classifier: {depth: 2}}, "
+        "b: {type: tn, classifier: {type: svm}}}"
     ).base.as_written()["methods"]
     assert [(m["descriptors"]["step"], m["descriptors"]["sample"]) for m in methods.values()] == [(5, 7), (5, "all")]
     assert (methods["a"]["classifier"]["trees"], methods["b"]["classifier"]["kernel"]) == (9, "chi2")

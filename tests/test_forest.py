@@ -41,7 +41,9 @@ def test_the_root_split_is_the_best_there_is(n_rows, min_leaf):
     assert above == rows[rows[:, column] > below, column].min()
 
 
-@given(st.integers(1, 300), st.integers(1, 20), st.sampled_from([1, 3, 6, 7, None]), st.integers(0, 99))
+@given(
+    st.integers(1, 600), st.sampled_from([1, 20, 128, 129, 300]), st.sampled_from([1, 6, 7, None]), st.integers(0, 99)
+)
 def test_traversal_matches_a_plain_walk(n_rows, width, depth, seed):
     forest = DescriptorForest(3, max_depth=depth, min_samples_leaf=1, random_state=seed).fit(*noisy_rows(400, width))
     rows = noisy_rows(n_rows, width, seed=seed)[0]

@@ -137,13 +137,14 @@ def test_choosing_a_method(photos):
     assert package.load("model").encoder.width == 20
 
 
-def scene(shape, number, corner):
-    """An object from the sample pictures, on a background that every class shares."""
-    picture = cv2.GaussianBlur(
-        np.random.default_rng(number).integers(256, size=(200, 260, 3), dtype=np.uint8), (0, 0), 1.5
-    )
-    if shape:
-        picture[corner[0] : corner[0] + 72, corner[1] : corner[1] + 72] = draw_sample(shape, number)[12:84, 28:100]
+def scene(seed, objects):
+    """Discs of rings, or of stripes, at known places on a noisy background that every class shares."""
+    noise = np.random.default_rng(seed).integers(256, size=(200, 260), dtype=np.uint8)
+    picture = cv2.GaussianBlur(noise, (0, 0), 1.5)
+    for name, (centre_y, centre_x) in objects.items():
+        y, x = np.indices(picture.shape) - np.reshape([centre_y, centre_x], (2, 1, 1))
+        phase = {"rings": np.hypot(x, y) / 2.5, "upright": x / 1.5, "level": y / 1.5}[name]
+        picture = np.where(np.hypot(x, y) < 32, 128 + 100 * np.cos(phase), picture).astype(np.uint8)
     return picture
 
 
@@ -151,16 +152,19 @@ def scene(shape, number, corner):
     "method", ["default", {"type": "oob"}, {"type": "tn", "classifier": {"type": "linear"}}], ids=str
 )
 def test_the_heat_map_peaks_on_the_object(method):
-    rng, labels = np.random.default_rng(0), ["grid", "rings"] * 14
-    pictures = [scene(label, number, rng.integers(0, (128, 188))) for number, label in enumerate(labels)]
-    model = package.ImageClassifier(method).fit(pictures, labels).model_
-    both = scene("grid", 52, (20, 30))
-    both[110:182, 160:232] = scene("rings", 51, (0, 0))[:72, :72]
-    for label, (top, left) in (("grid", (20, 30)), ("rings", (110, 160))):
-        explanation = package.explain(model, both, label)
-        y, x = np.unravel_index(explanation.heat.argmax(), explanation.heat.shape)
-        assert (top <= y < top + 72, left <= x < left + 72) == (True, True)
-        assert overlay(explanation)[y, x, 0] > 170
+    rng, labels = np.random.default_rng(0), ["rings", "upright", "level"] * 8
+    pictures = [scene(seed, {label: rng.integers(40, (160, 220))}) for seed, label in enumerate(labels)]
+    model, places = (
+        package.ImageClassifier(method).fit(pictures, labels).model_,
+        {"upright": (60, 70), "rings": (140, 190)},
+    )
+    for label, place in places.items():
+        for picture, chosen in ((scene(50, {label: place}), None), (scene(51, places), label)):
+            explanation = package.explain(model, picture, chosen)
+            peak = np.unravel_index(explanation.heat.argmax(), explanation.heat.shape)
+            assert explanation.label == label
+            assert np.hypot(*np.subtract(peak, place)) < 32
+            assert overlay(explanation)[peak][0] > 170
 
 
 def test_keypoint_shares_add_up_to_the_linear_score(photos):

@@ -1,4 +1,4 @@
-descriptors: {root: true, pca: 30, position: 2, sample: 300, max_side: 300, enlarge: true, step: 6}
-classifier: {type: linear}
+# `rfbof index --preset fast`: the retrieval paper's features and forest.
+classifier: {type: forest}
 methods:
-  fast: {type: vlad, order: 2, words: 32}
+  fast: {type: global}

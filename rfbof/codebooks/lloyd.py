@@ -9,7 +9,7 @@ from rfbof.core.progress import track
 from rfbof.core.seeds import generator
 from rfbof.core.threads import blocks, parallel_map
 
-ROWS_PER_WORD_AT_FIRST = 32
+LEAST_ROWS_PER_WORD, MOST_ROWS_PER_WORD = 32, 512
 
 
 def _iterate(rows: np.ndarray, words: np.ndarray, iterations: int, rng: np.random.Generator) -> np.ndarray:
@@ -33,13 +33,13 @@ def fit_words(rows: np.ndarray, n_words: int, iterations: int, seed: int) -> np.
     """Run Lloyd's algorithm from random rows, and return (n_words, d) uint8 centres.
 
     The early rounds only move words to roughly the right place, which a subset does as well. So the first 40% of
-    them see an eighth of the rows, the next 40% half, and the last 20% all.
+    them see an eighth of the rows, the next 40% half, and the last 20% all, up to 512 rows for each word.
     """
     rng = generator(seed, "k-means")
     words = rows[rng.choice(len(rows), n_words, replace=False)]
     early = 2 * iterations // 5
     for share, rounds in ((8, early), (2, early), (1, iterations - 2 * early)):
-        size = max(len(rows) // share, ROWS_PER_WORD_AT_FIRST * n_words)
+        size = max(min(len(rows), MOST_ROWS_PER_WORD * n_words) // share, LEAST_ROWS_PER_WORD * n_words)
         subset = rows if size >= len(rows) else rows[np.sort(rng.choice(len(rows), size, replace=False))]
         words = _iterate(subset, words, rounds, rng)
     return words

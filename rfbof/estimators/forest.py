@@ -12,7 +12,7 @@ from rfbof.estimators.base import RandomState, number_labels, seed_of, settings_
 from rfbof.forest.binning import bin_table
 from rfbof.forest.grow import grow_forest
 
-BLOCK_ROWS = 4096
+BLOCK_ROWS = 8192
 
 
 class _Limits(Settings):

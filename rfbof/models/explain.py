@@ -16,7 +16,7 @@ from rfbof.models.linear import LinearFit
 from rfbof.models.model import Model
 
 PICTURE_SIDE = 640
-BLUR = 0.03  # Of the picture's longer side.
+BLUR = 0.045  # Of the picture's longer side.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def explain(model: Model, image: Source, label: str | None = None) -> Explanatio
     fit, heat = model.classifier, np.zeros(picture.shape[:2], np.float32)
     # An OOB histogram's columns are not slots, so its score cannot be divided this way.
     if isinstance(fit, LinearFit) and (divisible := [part for part in parts if part[0].settings.type != "oob"]):
-        terms = fit.space.embed(model.transform([image]))[0] * fit.coefficients[:, number]
+        terms = fit.terms(model.transform([image])[0], number)
         for codebook, assignment, columns in divisible:
             heat += _spread(assignment.bag, share_score(codebook, assignment, terms[columns]), picture.shape)
         source = "each keypoint's part of the linear score"

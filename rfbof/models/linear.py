@@ -12,7 +12,7 @@ from pydantic import model_validator
 
 from rfbof.core.schema import Floats1D, Floats2D, Positive, Record, Settings, require
 from rfbof.core.seeds import generator
-from rfbof.core.threads import blocks, parallel_map, serial_libraries
+from rfbof.core.threads import blocks, parallel_map
 from rfbof.models.calibration import calibrate, softmax
 from rfbof.models.space import Space
 from rfbof.models.training_table import TrainingTable
@@ -25,17 +25,18 @@ Piece = tuple[slice, bool]
 
 
 class LinearFit(Record):
-    """The probabilities are `softmax(space.embed(x) @ coefficients + intercept)`."""
+    """The probabilities are `softmax((space.embed(x) − mean) @ coefficients + intercept)`."""
 
     type: Literal["linear"] = "linear"
     space: Space
+    mean: Floats1D
     coefficients: Floats2D
     intercept: Floats1D
     penalty: float
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require(self.coefficients.shape == self.shape, "coefficients")
+        require(self.coefficients.shape == self.shape and len(self.mean) == len(self.coefficients), "coefficients")
         return self
 
     @property
@@ -43,8 +44,12 @@ class LinearFit(Record):
         return len(self.space.scale), len(self.intercept)
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        pieces = (values @ self.coefficients[columns] for columns, values in self.space.embed_pieces(vectors))
+        pieces = ((values - self.mean[at]) @ self.coefficients[at] for at, values in self.space.embed_pieces(vectors))
         return softmax(sum(pieces, self.intercept))
+
+    def terms(self, vector: np.ndarray, label: int) -> np.ndarray:
+        """What each column adds to one class's score, beyond what it adds for the average training image."""
+        return (self.space.embed(vector[None])[0] - self.mean) * self.coefficients[:, label]
 
 
 class _Centred:
@@ -161,6 +166,7 @@ class LinearSettings(Settings):
             targets, shares = _targets(table.labels, table.n_classes)
             duals = _conjugate_gradients(everything, targets, penalty * unit)
         coefficients = everything.combine(duals * np.float32(sharpness))
-        with serial_libraries():
-            intercept = np.float32(sharpness) * shares - everything.mean @ coefficients
-        return LinearFit(space=table.space, coefficients=coefficients, intercept=intercept, penalty=penalty)
+        intercept = np.float32(sharpness) * shares
+        return LinearFit(
+            space=table.space, mean=everything.mean, coefficients=coefficients, intercept=intercept, penalty=penalty
+        )
