@@ -2,14 +2,25 @@
 seed: 0
 dataset: {name: corel1k, classes: 5}
 splits: {folds: 10}
-descriptors: {max_side: 300, step: 5, enlarge: true, sample: 5000, max_sample: 150000, root: true}
+descriptors: {max_side: 300, enlarge: true, sample: 5000, max_sample: 150000, root: true}
 classifier: {type: linear}
 methods:
   best:
     type: fusion
     mirror: true
     parts:
-      shape: {type: vlad, order: 2, words: 192, descriptors: {pca: 40, position: 2.5}}
+      fine:
+        type: vlad
+        order: 2
+        words: 256
+        weight: 0.7
+        descriptors: {max_side: 384, sizes: [2, 3, 4, 6], step: 4, pca: 40, position: 1}
+      coarse:
+        type: vlad
+        order: 2
+        words: 128
+        weight: 0.7
+        descriptors: {sizes: [8, 11, 16], step: 5, pca: 40, position: 1}
       colour:
         type: vlad
         order: 2

@@ -13,6 +13,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _visible = ContextVar("visible", default=False)
+_announced: list[set[str]] = []  # Not a context variable, since pool threads announce too.
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
 
 
@@ -20,10 +21,18 @@ _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=No
 def show_progress() -> Iterator[None]:
     """Draw progress bars on stderr inside the block."""
     token = _visible.set(True)
+    _announced.append(set())
     try:
         yield
     finally:
+        _announced.pop()
         _visible.reset(token)
+
+
+def announce_once(message: str) -> None:
+    if _announced and message not in _announced[-1]:
+        _announced[-1].add(message)
+        tqdm.write(message, file=sys.stderr)
 
 
 def bar(description: str, total: int | None, unit: str, *, overall: bool = False, **options: Any) -> tqdm:

@@ -43,10 +43,10 @@ class GroupWeights(Settings):
 class GlobalSettings(Settings):
     type: Literal["global"] = "global"
     weight: Positive = 1.0
-    size: Annotated[Whole, Field(ge=16, le=512)] = 128
-    wavelet: str = "haar"
+    size: Annotated[Whole, Field(ge=16, le=512)] = 64
+    wavelet: str = "db2"
     weights: GroupWeights = Field(default_factory=GroupWeights)
-    regions: tuple[Few, Few] = (3, 3)
+    regions: tuple[Few, Few] = (5, 3)
     colour_bins: tuple[Bins, Bins, Bins] = (16, 4, 4)
     scales: Annotated[Few, Field(ge=2)] = 5
     orientations: Annotated[Few, Field(ge=2)] = 6

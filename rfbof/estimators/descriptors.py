@@ -46,10 +46,10 @@ class GlobalFeatures(Describer):
 
     def __init__(
         self,
-        size: int = 128,
-        wavelet: str = "haar",
+        size: int = 64,
+        wavelet: str = "db2",
         weights: Mapping[str, float] | None = None,
-        regions: tuple[int, int] = (3, 3),
+        regions: tuple[int, int] = (5, 3),
         colour_bins: tuple[int, int, int] = (16, 4, 4),
         scales: int = 5,
         orientations: int = 6,

@@ -10,6 +10,7 @@ import numpy as np
 from skimage.filters import gabor
 
 import rfbof
+from rfbof.core.files import cache_folder
 from rfbof.core.threads import serial_libraries
 from rfbof.data.datasets import open_named
 from rfbof.descriptors.gabor import GaborFilter, gabor_bank
@@ -85,8 +86,10 @@ def _search(table: TrainingTable, queries: np.ndarray, count: int) -> None:
 
 
 def search() -> None:
-    vectors = rfbof.GlobalFeatures().transform(open_named("corel1k").paths())
-    table = TrainingTable(vectors[::2].copy(), np.arange(500) // 50, 10, GlobalSettings().groups(), 0)
+    """On the vectors of a default index, with a forest as the filter."""
+    index = rfbof.build_index("corel1k", cache_folder() / "search.index").index
+    vectors = index.vectors
+    table = TrainingTable(vectors[::2].copy(), np.arange(500) // 50, 10, index.encoder.groups(), 0)
     Collection(table.vectors, class_starts(table.labels, 10), table.space).rank(vectors[0], None, "none", 1)
     for count in (100_000, 1_000_000):
         _search(table, vectors[1::100], count)
