@@ -28,7 +28,7 @@ def test_one_split_gets_wilsons_interval(wrong):
 def test_verdicts():
     ours = Interval(0.10, 0.08, 0.12)
     assert [verdict(ours, value) for value in (0.09, 0.07, 0.13)] == [
-        "agrees",
+        "agrees (+0.010)",
         "differs by +0.030",
         "differs by -0.030",
     ]

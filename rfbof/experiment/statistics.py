@@ -42,7 +42,7 @@ def error_interval(errors: np.ndarray, n_test: float, n_train: float) -> Interva
 
 def verdict(ours: Interval, published: float) -> str:
     if ours.low - PUBLISHED_ROUNDING <= published <= ours.high + PUBLISHED_ROUNDING:
-        return "agrees"
+        return f"agrees ({ours.mean - published:+.3f})"
     return f"differs by {ours.mean - published:+.3f}"
 
 
