@@ -15,9 +15,7 @@ def other_folders() -> None:
     development = open_named("caltech101").classes[10:40]
     for series in all_series(read_results(Path("results/caltech101"))):
         others = replace(series, predictions=series.predictions[~series.predictions["label"].isin(development)])
-        print(
-            f"{series.method}: {series.balanced_accuracy:.1%} on 102 folders, {others.balanced_accuracy:.1%} on the other 72"
-        )
+        print(f"{series.method}: {series.balanced_accuracy:.1%}, and {others.balanced_accuracy:.1%} on the other 72")
 
 
 def corel_halves() -> None:
@@ -29,9 +27,8 @@ def corel_halves() -> None:
             link.symlink_to(Path(path).resolve())
         for preset in PRESETS:
             model = rfbof.train(folder, preset=preset)
-            print(
-                f"{preset}: {1 - rfbof.evaluate(model, folder).error:.1%} on the other half, estimated {1 - model.estimate.error:.1%}"
-            )
+            accuracy = 1 - rfbof.evaluate(model, folder).error
+            print(f"{preset}: {accuracy:.1%} on the other half, estimated {1 - model.estimate.error:.1%}")
 
 
 if __name__ == "__main__":

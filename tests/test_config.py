@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rfbof import RfbofError
@@ -57,6 +58,12 @@ def test_class_names_stay_text():
         ("reference: {kmean: 0.1}", "Did you mean 'kmeans'?"),
         ("sweep: {methods.obb.bins: [2, 3]}", "Did you mean 'oob'?"),
         ("sweep: {methods.oob.bins: [2, 0]}", "methods.oob.bins"),
+        (
+            "methods: {a: {type: tn, descriptors: {step: 2}}}\nsweep: {descriptors.step: [3]}",
+            "methods.a.descriptors.step",
+        ),
+        ("sweep: {methods.tt: [null]}", "no such method"),
+        ("descriptors: {pca: off}", "null turns a setting off"),
         ("a: [1", "not valid YAML"),
         ("splits:\n\ttrain: 3", "line 2.*Use spaces"),
         ("", "should hold keys"),
@@ -103,7 +110,28 @@ def test_a_sweep_is_the_product_of_its_lists():
 
 @pytest.mark.parametrize("path", sorted(shipped_folder().rglob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_configs_are_valid_and_their_resolved_form_means_the_same(path):
-    config = load_plan(path).base
-    assert (
-        load_plan(config.as_written() | {"sweep": {}, "reference": {}}).base.resolved_methods == config.resolved_methods
-    )
+    original = load_plan(path)
+    assert [point.resolved_methods for _, point in load_plan(original.base.as_written()).points] == [
+        point.resolved_methods for _, point in original.points
+    ]
+
+
+def test_a_classifiers_settings_survive_its_type_in_any_order():
+    points = plan("sweep: {classifier.kernel: [chi2, hellinger], classifier.type: [svm]}").points
+    assert [config.resolved_methods["tn"].classifier.kernel for _, config in points] == ["chi2", "hellinger"]
+    assert plan("seed: 1", "classifier.C=3", "classifier.type=svm").base.resolved_methods["tn"].classifier.C == 3
+
+
+def test_set_wins_over_a_sweep():
+    ((_, config),) = plan("sweep: {splits.train: [2, 3], seed: [1, 2]}", "splits.folds=4", "seed=9").points
+    assert (config.splits.folds, config.seed) == (4, 9)
+
+
+def test_a_config_from_python_may_hold_paths_and_numpy_values():
+    points = load_plan(
+        {"dataset": {"path": Path("x")}, "sweep": {"seed": np.arange(2)}}, "methods.*.pyramid=[2]"
+    ).points
+    assert [(config.seed, config.resolved_methods["oob"].parts[0][1].n_cells) for _, config in points] == [
+        (0, 4),
+        (1, 4),
+    ]

@@ -51,7 +51,7 @@ def test_folders_that_are_already_split():
 
 
 def test_a_class_may_be_called_train():
-    touch("d/train/1.png", "d/bus/2.png")
+    touch("d/train/steam/1.png", "d/bus/2.png")
     assert open_path(Path("d")).classes == ("bus", "train")
 
 
@@ -141,3 +141,8 @@ def test_folds_are_stratified_and_test_each_image_once():
     for one in folds:
         assert sorted(one.train + one.test) == sorted(UNEVEN.examples)
         assert all(abs(count - SIZES[label] / 10) < 1 for label, count in Counter(e.label for e in one.test).items())
+
+
+def test_a_class_that_is_only_tested_is_not_trained():
+    touch("d/seg_train/a/1.png", "d/seg_train/b/2.png", "d/seg_test/c/3.png", "d/seg_test/empty/notes.txt")
+    assert open_path(Path("d")).with_role("train").classes == ("a", "b")

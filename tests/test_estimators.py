@@ -85,7 +85,7 @@ def test_model_selection(photos):
 
 
 def test_one_picture_must_be_in_a_list():
-    for single in ("a.png", np.zeros((40, 40), np.uint8)):
+    for single in ("a.png", np.zeros((40, 40), np.uint8), np.zeros((40, 40, 3), np.uint8)):
         with pytest.raises(rfbof.RfbofError, match="list of pictures"):
             rfbof.DenseSIFT().transform(single)
 

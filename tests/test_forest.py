@@ -32,7 +32,7 @@ def test_the_root_split_is_the_best_there_is(n_rows, min_leaf):
     rows, labels = noisy_rows(n_rows, width=19 if n_rows < 1000 else 2)
     weights, width = np.random.default_rng(1).integers(1, 4, n_rows, dtype=np.uint8), rows.shape[1]
     entries = bootstrap_entries(np.argsort(labels).astype(np.int32), labels.astype(np.int32), weights)
-    _, column, below, above, _ = grow_tree(
+    _, column, below, above, _, _ = grow_tree(
         rows.ravel(), width, np.arange(width), 255, entries, 3, 1, min_leaf, width, 0
     )[0]
     splits = (values <= threshold for values in rows.T for threshold in np.unique(values))

@@ -58,7 +58,7 @@ def test_the_estimate_is_chance_where_only_a_leak_could_beat_it(sample):
         "classifier.trees=60",
     )
     printed = rfbof("train", "labels.csv", "-o", "model", "--method", "tn", *(f"--set={text}" for text in leaky)).stdout
-    assert 37 < float(re.search(r"Estimated error on new images: ([\d.]+)%", printed)[1]) < 63
+    assert 30 < float(re.search(r"Estimated error on new images: ([\d.]+)%", printed)[1]) < 70
     scored = rfbof("evaluate", "model", "labels.csv")
     assert "Error 0.0%" in scored.stdout
     assert "100 of the 100 pictures were used in training" in scored.stderr

@@ -65,7 +65,7 @@ def test_an_edited_kernel_is_not_served_stale():
     shutil.copytree(REPOSITORY / "rfbof", "copy/rfbof", ignore=shutil.ignore_patterns("__pycache__"))
 
     def key():
-        code = "from rfbof.experiment.cache import code_digest; print(code_digest())"
+        code = "from rfbof.experiment.cache import CODE_DIGEST; print(CODE_DIGEST)"
         return subprocess.check_output([sys.executable, "-c", code], cwd="copy")
 
     before = key()

@@ -225,3 +225,16 @@ def test_the_dataset_is_only_read_and_an_unusable_cache_is_only_a_warning(photos
     monkeypatch.setenv("RFBOF_CACHE", "file/cache")
     assert "RFBOF_CACHE" in rfbof("run", write_config()).stderr
     assert {path: path.stat().st_mtime_ns for path in (photos, *photos.rglob("*"))} == before
+
+
+def test_results_never_replace_someone_elses_files(photos):
+    Path("summary.csv").write_text("mine")
+    assert "summary.csv" in refusal("run", write_config(), "--out", ".")
+    assert Path("summary.csv").read_text() == "mine"
+
+
+def test_sweeps_over_splits_and_datasets(photos, sample):
+    copy_sample(sample, Path("other"), first=10)
+    rfbof("run", write_config(sweep={"splits": [{"folds": 2}, {"folds": 3}], "dataset.path": ["photos", "other"]}))
+    assert [row["n_splits"] for row in rows(RESULTS / "summary.csv") if row["method"] == "tn"] == list("2233")
+    assert "image/jpeg" not in (RESULTS / "report.html").read_text()

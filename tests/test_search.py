@@ -68,7 +68,9 @@ def test_a_run_scores_every_method_as_a_search_engine(photos, similarity):
     assert "importance:gabor" in {row["quantity"] for row in rows(Path("diagnostics.csv"))}
 
 
-@pytest.mark.parametrize("options", [(), ("--method", "tn"), ("--preset", "fast"), ("--preset", "best")], ids=str)
+@pytest.mark.parametrize(
+    "options", [(), ("--method", "tn"), ("--method", "oob"), ("--preset", "fast"), ("--preset", "best")], ids=str
+)
 def test_a_picture_finds_itself_and_then_its_class(photos, options):
     rfbof("index", photos, "-o", "index", *options)
     found = rows(rfbof("search", "index", photos / "rings/03.png", "--top", 9).stdout)
@@ -140,3 +142,18 @@ def test_a_damaged_index_is_refused(photos):
     assert "damaged index" in refusal("search", "index", photos)
     assert "damaged index" in refusal("index", photos, "-o", "index")
     rfbof("index", photos, "-o", "index", "--fresh")
+
+
+def test_a_forest_codebook_is_learned_again_for_new_classes(photos, sample):
+    build_index(photos, "index", method="tn", overrides=["methods.tn.trees=5"])
+    copy_sample(sample, photos, ["cross"])
+    assert build_index(photos, "index").index.encoder.parts["tn"].vocabulary.trees.n_classes == 4
+    assert "--preset" in refusal("index", photos, "-o", "index", "--set", "classifier.type=svm")
+
+
+def test_a_tint_does_not_blow_up_distances_among_grey_pictures(photos):
+    for path in photos.glob("*/*"):
+        Image.open(path).convert("L").save(path)
+    tinted = np.asarray(Image.open(photos / "star/00.png").convert("RGB")) + np.uint8([0, 0, 1])
+    (found,) = build_index(photos, "index", method="global").index.search([tinted], 24, "none")
+    assert found[-1].distance < 50

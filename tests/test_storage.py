@@ -20,6 +20,7 @@ from tests.helpers import REPOSITORY, refusal, rfbof, rows
 
 FIXTURES = REPOSITORY / "tests/fixtures/format-1"
 MODELS = ("forest.rfbof", "linear.rfbof", "svm.rfbof")
+pytestmark = pytest.mark.filterwarnings("ignore:The indexed pictures")
 QUERY = FIXTURES / "query.png"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
@@ -126,3 +127,15 @@ def test_foreign_and_newer_files_are_refused_and_no_code_runs():
     assert "newer rfbof" in refusal("predict", repack(files | {"rfbof-model.json": newer}), QUERY)
     assert "It is an rfbof index" in refusal("predict", FIXTURES / "sample.index", QUERY)
     assert "no model file" in refusal("predict", "missing", QUERY)
+
+
+def test_parts_that_would_share_work_must_have_the_same_shape():
+    files = members("svm.rfbof")
+    manifest = json.loads(files["rfbof-model.json"])
+    parts = manifest["content"]["encoder"]["parts"]
+    parts["twin"] = json.loads(json.dumps(parts["kmeans"]).replace(".npy", "-twin.npy"))
+    files |= {name.replace(".npy", "-twin.npy"): content for name, content in files.items() if ".npy" in name}
+    files[parts["twin"]["vocabulary"]["words"]["$array"]] = npy(np.zeros((1, 128), np.uint8))
+    with pytest.raises(RfbofError) as refused:
+        load(repack(files | {"rfbof-model.json": json.dumps(manifest)}))
+    assert "inconsistent vocabularies" in str(refused.value.__cause__)

@@ -18,7 +18,7 @@ from rfbof.experiment.cache import Cache
 from rfbof.experiment.config import DatasetSettings
 from rfbof.experiment.plan import ConfigSource
 from rfbof.experiment.tasks import open_dataset, screen
-from rfbof.models.model import Model
+from rfbof.models.model import Model, as_model
 from rfbof.models.training import balanced_error, train_model
 
 
@@ -55,9 +55,11 @@ def train(
         return train_model(pictures, settings, seed, estimate=estimate)
 
 
-def evaluate(model: Model, dataset: str | os.PathLike[str], *, jobs: int | None = None) -> Evaluation:
+def evaluate(
+    model: Model | str | os.PathLike[str], dataset: str | os.PathLike[str], *, jobs: int | None = None
+) -> Evaluation:
     """Score a model on labelled pictures. Of a dataset that is split, only the test part."""
-    place = locate(dataset)
+    model, place = as_model(model), locate(dataset)
     pictures = open_dataset(DatasetSettings.of(**place), Path()).labelled().with_role("test")
     present = dict.fromkeys(example.label for example in pictures.examples)
     if unknown := [name for name in present if name not in model.classes]:

@@ -5,10 +5,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from rfbof.core.files import check_writable
 from rfbof.experiment.cache import digest
 from rfbof.experiment.plan import ConfigSource, load_plan
-from rfbof.experiment.results import gather, read_results, write_files
+from rfbof.experiment.results import check_folder, gather, read_results, write_files
 from rfbof.experiment.runner import run_plan
 from rfbof.report.run_report import Report
 
@@ -37,7 +36,7 @@ def run(
     """
     plan = load_plan(config, overrides)
     folder = Path(out) if out else default_folder(plan.name, overrides)
-    check_writable(folder)
+    check_folder(folder)
     results = gather(run_plan(plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable), jobs)
     report = Report(results, folder)
     write_files(folder, results.files() | report.files())

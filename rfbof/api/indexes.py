@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rfbof.api.recipes import choose
+from rfbof.core.errors import RfbofError
 from rfbof.core.storage import check_destination
 from rfbof.core.threads import use_jobs
 from rfbof.experiment.plan import ConfigSource
@@ -28,8 +29,13 @@ def build_index(
     check_destination(path, Index)
     pictures, settings, seed = choose("index", dataset, preset, config, method, overrides)
     old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
-    if old and not (preset or config or method or overrides):
-        settings, seed = old.method, old.seed
+    if old and not (preset or config or method):
+        if not overrides:
+            settings, seed = old.method, old.seed
+        elif settings.parts != old.method.parts:
+            raise RfbofError(
+                f"{path} was made with other settings. Say what --set starts from, with --preset, --method or --config."
+            )
     with use_jobs(jobs):
         update = update_index(pictures, settings.replace(mirror=False), seed, old)
     update.index.save(path)

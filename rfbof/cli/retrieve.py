@@ -29,8 +29,9 @@ def index(dataset: str, out: Path, **options: Any) -> None:
 
     update, failures = build_index(dataset, out, **options), Failures()
     failures.add(update.unreadable)
+    count = len(update.index.images)
     click.echo(
-        f"{out} holds {len(update.index.images)} images: {update.described} new or changed, {update.reused} unchanged, "
+        f"{out} holds {count} image{'s' * (count != 1)}: {update.described} new or changed, {update.reused} unchanged, "
         f"{update.removed} removed."
     )
     failures.finish()
@@ -66,19 +67,20 @@ def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: in
         check_writable(html.parent)
         if html.exists() and html.suffix.lower() not in (".html", ".htm"):
             raise RfbofError(f"--html would replace {html}, which is not a page. Give a name that ends in .html.")
-    loaded, queries, failures, answers = load_index(index_file), list(expand_paths(paths)), Failures(), []
+    loaded, queries, failures = load_index(index_file), list(expand_paths(paths)), Failures()
     with use_jobs(jobs):
-        for number, answer in enumerate(failures.skipping(loaded.stream(queries, **options))):
+        answers = failures.skipping(loaded.stream(queries, **options))
+        if html:  # Before the CSV, whose reader may stop early.
+            from rfbof.report.contact_sheet import contact_sheet
+
+            answers = iter(everything := list(answers))
+            with replacing(html) as file:
+                file.write(contact_sheet(everything).encode(errors="replace"))
+        for number, answer in enumerate(answers):
             write_rows(sys.stdout, [("query", "rank", "image", "label", "distance")] * (number == 0))
             write_rows(
                 sys.stdout, ((answer.query, n, *m[:2], round(m.distance, 6)) for n, m in enumerate(answer.matches, 1))
             )
-            answers += [answer] if html else []
-    if html:
-        from rfbof.report.contact_sheet import contact_sheet
-
-        with replacing(html) as file:
-            file.write(contact_sheet(answers).encode(errors="replace"))
     failures.finish()
 
 

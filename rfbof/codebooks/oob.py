@@ -7,6 +7,7 @@ from pydantic import Field
 
 from rfbof.codebooks.base import Assignment, CodebookSettings, Moments
 from rfbof.codebooks.vocabulary import TreeSettings, Vocabulary
+from rfbof.core.errors import warn
 from rfbof.core.schema import Count
 from rfbof.core.simd import kernel
 
@@ -43,4 +44,9 @@ class OOBSettings(TreeSettings, CodebookSettings):
 
     def pool(self, assignment: Assignment, moments: Moments | None) -> np.ndarray:
         counts, counted = _count_shares(assignment.votes(), self.cells(assignment.bag), self.n_cells, self.bins)
+        if len(assignment.rows) and not counted:
+            warn(
+                "Every tree drew some training image, so its OOB histogram is empty. "
+                "Each class needs 2 images or more, and enough trees."
+            )
         return np.divide(counts.reshape(self.n_cells, -1), max(counted, 1), dtype=np.float32)

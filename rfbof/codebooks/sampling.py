@@ -60,7 +60,7 @@ def draw_sample(bags: Sequence[Any], quota: int, seed: int, *, positions: bool) 
     if not counts.any():
         raise RfbofError(
             f"The {len(bags)} training images give 0 descriptors: they are blank, or too small for the patches. "
-            "Lower descriptors.sizes, or set descriptors.enlarge."
+            "Use larger pictures, smaller descriptors.sizes, or the global method."
         )
     if counts.sum() > MAX_ROWS:
         raise RfbofError(

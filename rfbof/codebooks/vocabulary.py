@@ -87,7 +87,8 @@ class WordSettings(Settings):
         if n_rows < self.words:
             raise RfbofError(
                 f"The training images give {n_rows} descriptors, fewer than the {self.words} words. "
-                "Lower 'words' or raise descriptors.sample."
+                "Lower 'words' (methods.NAME.words, or methods.NAME.parts.PART.words in a fusion)"
+                + (" or raise descriptors.sample." if lesson.counts.max() == lesson.quota else ", or add pictures.")
             )
         if width > MAX_WIDTH:
             raise RfbofError(f"The descriptors have {width} values and the limit is {MAX_WIDTH}. Set 'pca'.")

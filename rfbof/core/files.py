@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,15 +39,21 @@ def check_writable(folder: Path) -> None:
         raise RfbofError(f"{existing} {problem}. Choose another place for the output.")
 
 
+@cache
+def _remove_abandoned(folder: Path) -> None:
+    """Clear what a killed process left, once for each folder."""
+    for leftover in folder.glob(".rfbof-*.partial"):
+        with suppress(OSError):
+            if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                leftover.unlink()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once every byte is on the disk."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    for leftover in path.parent.glob(".rfbof-*.partial"):
-        with suppress(OSError):
-            if time.time() - leftover.stat().st_mtime > ABANDONED_AFTER_SECONDS:
-                leftover.unlink()
+    _remove_abandoned(path.parent)
     partial = path.with_name(f".rfbof-{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:

@@ -75,6 +75,8 @@ def _describe(error: Any) -> str:
             return f"unknown type '{context['tag']}'. {suggest(context['tag'], valid)}".rstrip(".")
         case "model_type" | "dict_type" | "model_attributes_type":
             return "should be a mapping such as {key: value}"
+        case "too_short":
+            return "should not be empty"
         case "tuple_type":
             return "should be a list such as [a, b]"
     return str(error["msg"]).removeprefix("Input ").split(", unable to parse")[0]
@@ -93,8 +95,8 @@ def explained(data: Any, *prefix: str) -> Iterator[None]:
         found = [error for other, error in errors if other == path]
         ours = [error for error in found if error["type"] == "value_error"]
         message = ", or ".join(dict.fromkeys(map(_describe, ours[:1] or found)))
-        if not isinstance(value := found[0]["input"], Mapping):
-            message += f" (got {repr(value)[:60]})"
+        if not isinstance(value := found[0]["input"], Mapping | np.ndarray):
+            message += f" (got {repr(value)[:60]}{'; null turns a setting off' * (value in ('off', 'none', 'None'))})"
         key = ".".join([*prefix, *path])
         raise RfbofError(f"{key}{': ' if key else ''}{message}{'' if message.endswith('?') else '.'}") from None
 
@@ -117,7 +119,6 @@ def _check_array(dtype: type, ndim: int, array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array)
 
 
-Bytes1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 1))]
 Bytes2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 2))]
 Ints1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 1))]
 Ints2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 2))]

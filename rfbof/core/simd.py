@@ -215,7 +215,7 @@ for _name, _operation in {"truediv": "div", "rshift": "ashr", "and_": "and_"}.it
 for _name in ("add", "sub", "mul"):
     _overload_operator(_name, _name)
 minimum, maximum = _lanewise("min"), _lanewise("max")
-lane_sum, lane_min, lane_max = _reduction("add"), _reduction("min"), _reduction("max")
+lane_sum, lane_min = _reduction("add"), _reduction("min")
 
 
 @intrinsic

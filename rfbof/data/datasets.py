@@ -1,6 +1,7 @@
 """A dataset is a list of labelled pictures: from class folders, train and test folders, a CSV, or a name."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -46,8 +47,9 @@ class Dataset:
         """The training or the test part, or everything where the dataset is not split."""
         part = [example for example in self.examples if example.role in (role, "")]
         if not part:
-            raise RfbofError(f"{self.root} is split into parts, and none of its pictures is marked '{role}'.")
-        return self.keep(part)
+            raise RfbofError(f"{self.root} has no '{role}' pictures that are not also in another part.")
+        elsewhere = {example.label for example in self.examples} - {example.label for example in part}
+        return Dataset(self.root, tuple(name for name in self.classes if name not in elsewhere), tuple(part))
 
     def with_classes(self, names: Iterable[str]) -> "Dataset":
         chosen = dict.fromkeys(map(clean_label, names))
@@ -61,7 +63,9 @@ class Dataset:
         if not self.classes:
             raise RfbofError(f"{self.root} has no class folders. Put each class's pictures in a subfolder of its own.")
         if loose := [example.image for example in self.examples if not example.label]:
-            warn(f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are in no class folder and are left out.")
+            warn(
+                f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are outside its class folders and are left out."
+            )
         return self.keep(example for example in self.examples if example.label)
 
     def check_trainable(self) -> None:
@@ -73,9 +77,11 @@ class Dataset:
                     "Add pictures, remove its folder, or list the other classes in dataset.classes."
                 )
         if len(self.classes) < 2:
-            raise RfbofError(
-                f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. Add one, or see dataset.classes."
+            inner = self.root / self.classes[0]
+            remedy = (
+                f"Did you mean {inner}?" if inner.is_dir() and subfolders(inner) else "Add one, or see dataset.classes."
             )
+            raise RfbofError(f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. {remedy}")
 
 
 def clean_label(name: str) -> str:
@@ -93,10 +99,19 @@ def _assemble(root: Path, examples: list[Example], folders: Iterable[str] = ()) 
     return Dataset(root, tuple(sorted(classes, key=os.fsencode)), tuple(sorted(examples)))
 
 
+def _parts(root: Path, folders: list[str]) -> dict[str, str]:
+    """The role of each folder, if these are train and test folders and not classes. `seg_train` counts too."""
+    words = {name: [word for word in re.split(r"[\W_]+", name.lower()) if word in ROLES] for name in folders}
+    parts = {name: ROLES[found[0]] for name, found in words.items() if found and subfolders(root / name)}
+    roles = set(parts.values())
+    return (
+        parts if "train" in roles and (len(roles) > 1 or len(folders) == 1 or "test" in map(str.lower, folders)) else {}
+    )
+
+
 def _from_folder(root: Path) -> Dataset:
     folders, images = subfolders(root), find_images(root)
-    parts = {name: ROLES[name.lower()] for name in folders if name.lower() in ROLES and subfolders(root / name)}
-    if "train" not in parts.values():
+    if not (parts := _parts(root, folders)):
         return _assemble(
             root, [Example(image, image.split("/")[0] if "/" in image else "") for image in images], folders
         )
@@ -104,7 +119,9 @@ def _from_folder(root: Path) -> Dataset:
     for image in images:
         part, *rest = image.split("/")
         examples.append(Example(image, rest[0] if part in parts and len(rest) > 1 else "", parts.get(part, "other")))
-    return _assemble(root, examples, [name for part in parts for name in subfolders(root / part)])
+    return _assemble(
+        root, examples, [name for part in parts if parts[part] == "train" for name in subfolders(root / part)]
+    )
 
 
 def named_root(name: str) -> Path:

@@ -95,7 +95,7 @@ def _pixels(image: Image.Image, max_side: int) -> np.ndarray:
 
 def _decode(path: Path, max_side: int) -> np.ndarray:
     if not path.is_file():
-        raise ValueError("there is no such file")
+        raise ValueError("it is a folder" if path.is_dir() else "there is no such file")
     if not path.stat().st_size:
         raise ValueError("the file is empty")
     with Image.open(path, formats=FORMATS) as image:

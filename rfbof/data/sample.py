@@ -1,5 +1,6 @@
 """The `sample` dataset: generated pictures of shapes in clutter, for demos and tests. It is not real data."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def draw_sample(shape: str, number: int) -> np.ndarray:
 
 def sample_root() -> Path:
     """Draw the pictures on first use. They go in the cache, since the data folder may be read-only."""
-    root = cache_folder() / "sample"
+    root = cache_folder() / f"sample-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]}"
     if not root.is_dir():
         root.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(root.with_suffix(".lock")):

@@ -91,5 +91,9 @@ def fold(dataset: Dataset, folds: int, seed: int, number: int) -> Split:
 
 def given_split(dataset: Dataset, seed: int) -> Split:
     train = dataset.with_role("train")
-    train.check_trainable()
+    if untaught := [name for name in dataset.classes if name not in train.classes]:
+        raise RfbofError(
+            f"The class '{untaught[0]}' has 0 training images and needs at least 1. "
+            "Add some, or list the others in dataset.classes."
+        )
     return _split(dataset, 0, seed, list(train.examples), list(dataset.with_role("test").examples))

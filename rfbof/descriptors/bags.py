@@ -76,13 +76,13 @@ class Extraction(Settings):
 
 
 def as_images(images: Iterable[Source]) -> list[Source]:
-    if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+    """A list, from any collection of pictures: a stack of arrays, or a table's one column of paths, too."""
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    if shape[1:] == (1,) and np.asarray(images).dtype.kind in "OU":
+        return list(np.asarray(images)[:, 0])
+    is_one_picture = len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))
+    if is_one_picture or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise RfbofError("Pass a list of pictures, even for one: [path] or [array].")
-    if getattr(images, "ndim", 1) == 2:
-        column = np.asarray(images)
-        if column.shape[1] != 1 or column.dtype.kind not in "OU":
-            raise RfbofError("Pass a list of pictures, even for one: [path] or [array].")
-        return list(column[:, 0])
     return list(images)
 
 

@@ -41,7 +41,8 @@ def dense_sift(image: np.ndarray, step: int = 3, sizes: Sequence[int] = (4, 6, 8
             "DenseSIFT converts other pictures."
         )
     if (
-        not len(sizes)
+        np.ndim(sizes) != 1
+        or not len(sizes)
         or not all(isinstance(n, Integral) and n > 0 for n in (step, *sizes))
         or max(sizes) > MAX_BIN_SIZE
     ):

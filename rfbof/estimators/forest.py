@@ -74,8 +74,8 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
     @property
     def in_bag_(self) -> np.ndarray:
         """A boolean (trees, training rows) array: was the row in that tree's bootstrap sample?"""
-        drawn = np.unpackbits(self._drawn.bits, axis=1).view(bool)
-        return drawn[:, : self._n_rows] if self.groups_ is None else drawn[:, self.groups_]
+        drawn = self._drawn.between(0, self._n_rows).view(bool)
+        return drawn if self.groups_ is None else drawn[:, self.groups_]
 
     def _rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -42,11 +42,14 @@ def digest(*things: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-@cache
-def code_digest() -> str:
+def _code_digest() -> str:
     package = Path(rfbof.__file__).parent
     files = [path for path in sorted(package.glob("*/*.py")) if path.parent.name not in PRESENTATION]
     return digest(versions(), [hashlib.sha256(path.read_bytes()).hexdigest() for path in files])
+
+
+# Taken on import, so that it describes the code that is running even if the files are then edited.
+CODE_DIGEST = _code_digest()
 
 
 def size_limit() -> int:
@@ -65,7 +68,7 @@ class Cache:
     folder: Path = field(default_factory=lambda: cache_folder() / "units")
 
     def _path(self, kind: type[Record], key: Any) -> Path:
-        return self.folder / f"{digest(code_digest(), key)}.{kind.__name__.lower()}.rfbof"
+        return self.folder / f"{digest(CODE_DIGEST, key)}.{kind.__name__.lower()}.rfbof"
 
     def get(self, kind: type[Cached], key: Any) -> Cached | None:
         if self.fresh:

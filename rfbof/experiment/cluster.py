@@ -12,7 +12,7 @@ from rfbof.core.threads import use_jobs
 from rfbof.data.screening import file_digest
 from rfbof.descriptors.memo import Memo
 from rfbof.descriptors.whole_image import GlobalSettings
-from rfbof.experiment.cache import Cache, code_digest, size_limit
+from rfbof.experiment.cache import CODE_DIGEST, Cache, size_limit
 from rfbof.experiment.units import Outcome, Task, run_units
 from rfbof.models.method import Method
 
@@ -32,7 +32,7 @@ def _by_codebook(methods: Sequence[Method]) -> list[list[Method]]:
 
 
 def _work(number: int, task: Task, methods: list[Method], code: str, fresh: bool, jobs: int) -> Report:
-    if code != code_digest():
+    if code != CODE_DIGEST:
         raise RfbofError(
             "A worker has other versions of rfbof or its libraries. Install the same ones on every machine."
         )
@@ -62,7 +62,7 @@ def run_on_cluster(
         raise RfbofError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     tasks = list(pending)
     units = (
-        joblib.delayed(_work)(number, replace(task, root=task.root.resolve()), methods, code_digest(), fresh, jobs or 1)
+        joblib.delayed(_work)(number, replace(task, root=task.root.resolve()), methods, CODE_DIGEST, fresh, jobs or 1)
         for number, task in enumerate(tasks)
         for methods in _by_codebook(pending[task])
     )

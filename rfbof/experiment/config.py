@@ -110,6 +110,8 @@ class Config(Settings):
         return self
 
     def as_written(self) -> dict[str, Any]:
-        """Every setting with its value, as a config that gives the same run."""
+        """A config that gives the same run, with every setting filled in that a sweep does not have to reach."""
+        if self.sweep:
+            return self.model_dump(mode="json", exclude_none=True)
         written = self.model_dump(mode="json", exclude={"descriptors", "classifier"}, exclude_none=True)
         return written | {"methods": {name: method.as_written() for name, method in self.resolved_methods.items()}}

@@ -14,18 +14,12 @@ import rfbof
 from rfbof.core.errors import RfbofError, suggest
 from rfbof.core.schema import explained
 from rfbof.experiment.config import Config
+from rfbof.experiment.overrides import assign, rivals
 from rfbof.experiment.yaml_file import parse_yaml, read_yaml
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_POINTS = 10_000
-# Setting one of these keys replaces its rivals instead of clashing with them.
-RIVALS = {
-    "dataset.path": ("name",),
-    "dataset.name": ("path",),
-    "splits.folds": ("repeats", "train", "test"),
-    **dict.fromkeys(("splits.repeats", "splits.train", "splits.test"), ("folds",)),
-}
 
 
 @dataclass(frozen=True)
@@ -49,33 +43,6 @@ def find_config(name: str | os.PathLike[str]) -> Path:
     if str(name) in shipped:
         return shipped[str(name)]
     raise RfbofError(f"'{name}' is neither a file nor a shipped config. {suggest(Path(name).stem, shipped)}")
-
-
-def _assign(written: dict[str, Any], key: str, value: Any) -> None:
-    if key.startswith("sweep."):
-        steps = key.split(".", 1)
-    elif (steps := key.split("."))[0] == "methods" and "methods" not in written:
-        written["methods"] = Config().methods
-    if steps[0] == "dataset" and isinstance(written.get("dataset"), str):
-        written["dataset"] = {"name": written["dataset"]}
-    if steps[:2] == ["methods", "*"] and isinstance(written["methods"], dict):
-        for name in list(written["methods"]):
-            _assign(written, ".".join(["methods", name, *steps[2:]]), copy.deepcopy(value))
-        return
-    section = written
-    for depth, step in enumerate(steps[:-1]):
-        if depth == 1 and steps[0] == "methods" and step not in section and steps[2] != "type":
-            raise RfbofError(f"{key}: there is no method '{step}'. {suggest(step, section)}")
-        if not isinstance(section.get(step), dict):
-            section[step] = {}
-        section = section[step]
-    for rival in RIVALS.get(key, ()):
-        section.pop(rival, None)
-    if steps[-2:] == ["classifier", "type"] and section.get("type", "forest") != value:
-        section.clear()  # One classifier's settings mean nothing to another.
-    section[steps[-1]] = value
-    if value is None and section is written.get("methods"):
-        del section[steps[-1]]
 
 
 def _validate(written: Mapping[str, Any]) -> Config:
@@ -103,10 +70,21 @@ def _expand(written: dict[str, Any], sweep: dict[str, list[Any]]) -> list[tuple[
     points, fixed = [], {key: value for key, value in written.items() if key != "sweep"}
     for chosen in itertools.product(*sweep.values()):
         point = copy.deepcopy(fixed)
-        for key, value in zip(sweep, chosen, strict=True):
-            _assign(point, key, copy.deepcopy(value))
+        assign(point, zip(sweep, chosen, strict=True))
         points.append((dict(zip(sweep, map(_as_text, chosen), strict=True)), _validate(point)))
     return points
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, text = map(str.strip, override.partition("="))
+    if not equals or not key:
+        raise RfbofError(f"--set {override}: write it as KEY=VALUE, such as splits.repeats=3.")
+    return key, text if key == "dataset.path" else parse_yaml(text, f"--set {key}")
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's values and paths, in a config given from Python."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def load_plan(config: ConfigSource, overrides: Sequence[str] = (), dataset: dict[str, str] | None = None) -> Plan:
@@ -114,8 +92,9 @@ def load_plan(config: ConfigSource, overrides: Sequence[str] = (), dataset: dict
 
     `dataset` replaces the config's, unless both name the same one, whose choice of classes then still holds.
     """
+    overrides = [overrides] if isinstance(overrides, str) else overrides
     path = None if isinstance(config, Mapping) else find_config(config)
-    written = read_yaml(path) if path else copy.deepcopy(config)
+    written = read_yaml(path) if path else json.loads(json.dumps(config, default=_plain))
     if not isinstance(written, dict):
         raise RfbofError(f"{path} should hold keys such as 'dataset: {{name: sample}}'.")
     folder = path.parent if path else Path()
@@ -123,15 +102,18 @@ def load_plan(config: ConfigSource, overrides: Sequence[str] = (), dataset: dict
     defined = list(methods) if isinstance(methods, dict) else []  # An override may remove one that has a reference.
     if dataset and not (isinstance(own, dict) and own.get("name", "") == dataset.get("name")):
         written["dataset"], folder = dataset, Path()
-    for override in overrides:
-        key, equals, text = map(str.strip, override.partition("="))
-        if not equals or not key:
-            raise RfbofError(f"--set {override}: write it as KEY=VALUE, such as splits.repeats=3.")
-        _assign(written, key, text if key == "dataset.path" else parse_yaml(text, f"--set {key}"))
-        if key in ("dataset", "dataset.path"):
+    changes = list(map(_parse_override, overrides))
+    assign(written, changes)
+    for key, _ in changes:
+        if key in ("dataset", "dataset.path", "sweep.dataset.path"):
             folder = Path()  # A path that was typed is relative to where it was typed.
-        if isinstance(written.get("sweep"), dict):
-            written["sweep"].pop(key, None)
+        for swept in list(written["sweep"]) if isinstance(written.get("sweep"), dict) else ():
+            if swept == key or swept in rivals(key):
+                del written["sweep"][swept]
+            elif key.startswith(f"{swept}."):
+                raise RfbofError(
+                    f"--set {key}: the sweep replaces all of '{swept}'. Set that too, or change the sweep."
+                )
     base = _validate(written)
     points = _expand(written, base.sweep)
     names = [*defined, *(name for _, point in points for name in point.methods)]

@@ -15,7 +15,7 @@ import pandas as pd
 from filelock import FileLock
 
 from rfbof.core.errors import RfbofError
-from rfbof.core.files import cache_folder, read_text, replacing
+from rfbof.core.files import cache_folder, check_writable, read_text, replacing
 from rfbof.core.spreadsheet import restore, write_rows
 from rfbof.core.threads import job_count
 from rfbof.experiment.cache import digest, versions
@@ -36,6 +36,7 @@ COLUMNS = {
 }
 NUMBERS = dict.fromkeys(("split", "rank", "top"), int) | dict.fromkeys(("value", "precision", "map", "recall"), float)
 DERIVED = ("summary.csv", "differences.csv", "rates.csv", "table.md", "table.tex", "report.html")
+FILES = {*DERIVED, *(f"{name}.csv" for name in COLUMNS)}
 Row = tuple[Any, ...]
 
 
@@ -112,12 +113,13 @@ def gather(run: Run, jobs: int | None = None) -> Results:
             for role, examples in (("train", split.train), ("test", split.test)):
                 rows["splits"] += [(split.number, role, example.image, example.label, *point) for example in examples]
     used = [task for tasks in distinct.values() for task in tasks]
-    dataset = run.plan.base.dataset
+    is_own = any(config.dataset and config.dataset.path for _, config in run.plan.points)
+    roots = {task.root for task in used}
     description = {
         "format": RESULTS_FORMAT,
         "name": run.plan.name,
         "config": run.plan.base.as_written(),
-        "image_folder": str(used[0].root.resolve()) if dataset and dataset.path else None,
+        "image_folder": str(roots.pop().resolve()) if is_own and len(roots) == 1 else None,
         "classes": list(dict.fromkeys(name for task in used for name in task.classes)),
         "data_digest": digest(sorted({e for task in used for e in task.split.train + task.split.test})),
         "versions": versions(),
@@ -156,6 +158,20 @@ def read_results(folder: Path) -> Results:
     return results
 
 
+def check_folder(folder: Path) -> None:
+    """Refuse a folder where our files would replace someone else's."""
+    check_writable(folder)
+    ours = (
+        '"data_digest"' in (folder / "run.json").read_text(errors="replace")
+        if (folder / "run.json").is_file()
+        else False
+    )
+    if not ours and (taken := sorted(name for name in (*FILES, "run.json") if (folder / name).exists())):
+        raise RfbofError(
+            f"{folder} holds {', '.join(taken)}, and is not the results of an earlier run. Choose another --out."
+        )
+
+
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
     """Write every file aside first, so that a failure leaves the earlier results whole. Other files are untouched."""
     with ExitStack() as renames:
@@ -163,9 +179,10 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
             (locks := cache_folder() / "locks").mkdir(parents=True, exist_ok=True)
             renames.enter_context(FileLock(locks / digest(str(folder.resolve()))))
         if "run.json" in files and (folder / "run.json").exists():
-            outdated = {*DERIVED, *(f"{name}.csv" for name in COLUMNS)} - set(files)
+            outdated = FILES - set(files)
             renames.push(lambda failure, *_: None if failure else _remove(folder, outdated))
-        for name, text in files.items():
+        # Renames unwind in reverse. run.json goes first, so that a folder is always recognised as ours.
+        for name, text in sorted(files.items(), key=lambda file: file[0] == "run.json"):
             file = renames.enter_context(replacing(folder / name))
             file.write(text.encode(errors="surrogateescape"))
             file.flush()

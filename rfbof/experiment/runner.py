@@ -16,6 +16,8 @@ from rfbof.experiment.tasks import draw_tasks, open_dataset, screen
 from rfbof.experiment.units import Outcome, Task, run_units
 from rfbof.models.method import Method
 
+TRIM_SECONDS = 30  # Trimming looks at every entry, which is too slow to do after each of many small splits.
+
 
 @dataclass(frozen=True)
 class Run:
@@ -42,10 +44,12 @@ def _tasks(plan: Plan, store: Cache, skip_unreadable: bool) -> list[list[Task]]:
 
 
 def _run_here(pending: dict[Task, list[Method]], store: Cache) -> Iterator[tuple[Task, Method, Outcome]]:
-    memo = Memo()
+    memo, trimmed = Memo(), time.monotonic()
     for task, methods in pending.items():
         yield from ((task, method, outcome) for method, outcome in run_units(task, methods, store, memo))
-        store.trim(size_limit())
+        if time.monotonic() - trimmed > TRIM_SECONDS:
+            store.trim(size_limit())
+            trimmed = time.monotonic()
 
 
 def run_plan(

@@ -93,7 +93,7 @@ def summary(series: Sequence[Series]) -> pd.DataFrame:
             "balanced_accuracy": one.balanced_accuracy,
             "error_low": one.interval.low,
             "error_high": one.interval.high,
-            "splits": len(one.errors),
+            "n_splits": len(one.errors),
             "published": np.nan if published is None else published,
             "verdict": "" if published is None else verdict(one.interval, published),
             **one.point,

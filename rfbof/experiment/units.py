@@ -9,7 +9,7 @@ import numpy as np
 
 from rfbof.codebooks.learning import Learned
 from rfbof.core.progress import stage, track
-from rfbof.core.schema import Floats1D, Ints1D, Record, Settings
+from rfbof.core.schema import Ints1D, Record, Settings
 from rfbof.data.datasets import Example
 from rfbof.data.splits import Split
 from rfbof.descriptors.memo import Memo
@@ -26,7 +26,6 @@ class Outcome(Record):
     """One method's raw answers on one split."""
 
     predicted: Ints1D
-    confidence: Floats1D
     diagnostics: dict[str, float]
     searches: dict[str, Searches]
 
@@ -82,7 +81,6 @@ def _answer(task: Task, batch: list[Fitted], memo: Memo) -> list[tuple[Method, O
         probabilities = np.concatenate(answers[method])
         return Outcome(
             predicted=probabilities.argmax(axis=1).astype(np.int32),
-            confidence=probabilities.max(axis=1).astype(np.float32),
             diagnostics=_diagnostics(batch[number], method),
             searches=scorers[method].finish() if scorers else {},
         )

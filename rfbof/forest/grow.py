@@ -83,7 +83,7 @@ def grow_forest(
         return nodes.astype(np.int32), np.packbits(times)
 
     grown, bits = zip(*track(parallel_map(grow, range(trees)), "growing", trees, "tree"), strict=True)
-    child, feature, below, above, vote = np.concatenate(grown).T
+    child, feature, below, above, vote, purity = np.concatenate(grown).T
     threshold = thresholds(feature, below, above) if thresholds else (below + above) / 2
     forest = Trees(
         n_features=n_features,
@@ -93,5 +93,6 @@ def grow_forest(
         feature=feature,
         threshold=np.where(child > 0, threshold, 0).astype(np.float32),
         vote=vote,
+        purity=np.divide(purity, 1000, dtype=np.float32),
     )
     return forest, InBag(bits=np.stack(bits))

@@ -159,10 +159,11 @@ def grow_tree(
     """Grow a tree on the values `data[row * row_stride + columns[feature]]`, shuffling `columns` and `entries`.
 
     Returns a row for each node: its left child (0 in a leaf; the right child follows the left), the column that it
-    tests, the highest value that went left, the lowest that went right, and its majority class.
+    tests, the highest value that went left, the lowest that went right, its majority class, and that class's share
+    of its weight in thousandths.
     """
     capacity = min(2 * (len(entries) // min_leaf) + 1, 2 << min(max_depth, 40))
-    nodes, pending = np.empty((capacity, 5), np.int64), np.empty((min(max_depth, len(entries)) + 2, 4), np.int64)
+    nodes, pending = np.empty((capacity, 6), np.int64), np.empty((min(max_depth, len(entries)) + 2, 4), np.int64)
     spare, ends, weights = np.empty_like(entries), np.empty(n_classes, np.int64), np.empty(n_classes, np.float32)
     counts, running = np.zeros(n_classes * 256 * LANES, np.int32), np.empty(n_classes * LANES, np.int32)
     wide_counts, wide_running = np.zeros(0, np.int64), np.empty(n_classes * LANES, np.int64)
@@ -181,6 +182,7 @@ def grow_tree(
         for slot in range(1, present):
             majority = slot if weights[slot] > weights[majority] else majority
         nodes[node, :4], nodes[node, 4] = 0, rows[ends[majority] - 1] >> CLASS_SHIFT
+        nodes[node, 5] = 1000 * weights[majority] / weight
         if present == 1 or depth == max_depth or len(rows) < 2 * min_leaf:
             continue
 

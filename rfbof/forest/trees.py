@@ -18,7 +18,7 @@ class Trees(Record):
     """Tree t owns the nodes `starts[t]:starts[t + 1]`, root first.
 
     A row goes to the node `child + (row[feature] > threshold)` of the same tree. A leaf has child 0, and votes for
-    the class `vote`. Leaves are numbered through the whole forest, in node order.
+    the class `vote`, which has the share `purity` of its rows. Leaves are numbered through the whole forest, in order.
     """
 
     n_features: int
@@ -28,12 +28,15 @@ class Trees(Record):
     feature: Ints1D
     threshold: Floats1D
     vote: Ints1D
+    purity: Floats1D
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         sizes, n_nodes = np.diff(self.starts.tolist()), len(self.child)
         require(len(sizes) and self.starts[0] == 0 and self.starts[-1] == n_nodes and sizes.min() > 0, "tree sizes")
-        require(len(self.feature) == len(self.threshold) == len(self.vote) == n_nodes, "node counts")
+        require(
+            len(self.feature) == len(self.threshold) == len(self.vote) == len(self.purity) == n_nodes, "node counts"
+        )
         require(within(self.feature, self.n_features) and within(self.vote, self.n_classes), "nodes")
         # Children come after their parent and inside its tree, so every walk ends at a leaf.
         forward = (self.child > self._local_nodes()) & (self.child < np.repeat(sizes, sizes) - 1)

@@ -32,6 +32,15 @@ class Encoder(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(self.parts, "encoder")
+        # Codebooks with equal settings share their work on a bag, so their arrays must have equal shapes.
+        shapes: dict[Any, Any] = {}
+        for part in (part for part in self.parts.values() if isinstance(part, Codebook)):
+            descriptors, vocabulary = part.settings.descriptors, part.vocabulary
+            slots = vocabulary.size, vocabulary.trees and vocabulary.trees.n_classes
+            require(shapes.setdefault(descriptors, vocabulary.width) == vocabulary.width, "projections")
+            require(
+                shapes.setdefault((descriptors, part.settings.vocabulary_settings()), slots) == slots, "vocabularies"
+            )
         return self
 
     def groups(self) -> list[Group]:

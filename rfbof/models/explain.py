@@ -1,5 +1,6 @@
 """Where in a picture a model's evidence for a class lies."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from rfbof.data.datasets import clean_label
 from rfbof.data.images import Source, image_name, read_image, to_rgb
 from rfbof.descriptors.bags import Bag, Extraction
 from rfbof.models.linear import LinearFit
-from rfbof.models.model import Model
+from rfbof.models.model import Model, as_model
 
 PICTURE_SIDE = 640
 BLUR = 0.045  # Of the picture's longer side.
@@ -53,14 +54,26 @@ def share_score(codebook: Codebook, assignment: Assignment, terms: np.ndarray) -
     )
 
 
+def _forest_evidence(assignment: Assignment, label: int) -> np.ndarray:
+    """Each vote for the class counts by how far its leaf is above chance.
+
+    Plain votes would light up a background that every class shares, where one class has the slightest majority.
+    """
+    trees = assignment.vocabulary.trees
+    assert trees
+    worth = np.where(trees.vote == label, trees.purity - 1 / trees.n_classes, 0)[trees.child == 0]
+    return worth[assignment.slots[:, : len(assignment.rows)]].mean(axis=0)
+
+
 def _spread(bag: Bag, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     x, y = (bag.positions() * shape[1::-1]).astype(int).T
     canvas = np.bincount(y * shape[1] + x, values, shape[0] * shape[1]).reshape(shape[:2]).astype(np.float32)
     return cv2.GaussianBlur(canvas, (0, 0), max(BLUR * max(shape), 1), borderType=cv2.BORDER_CONSTANT)
 
 
-def explain(model: Model, image: Source, label: str | None = None) -> Explanation:
+def explain(model: Model | str | os.PathLike[str], image: Source, label: str | None = None) -> Explanation:
     """Map the evidence for `label`, by default the predicted class."""
+    model = as_model(model)
     if label is not None and (label := clean_label(label)) not in model.classes:
         raise RfbofError(f"The model has no class '{label}'. {suggest(label, model.classes)}")
     picture, parts = to_rgb(read_image(image, PICTURE_SIDE)), list(_assignments(model, image))
@@ -77,13 +90,13 @@ def explain(model: Model, image: Source, label: str | None = None) -> Explanatio
         source = "each keypoint's part of the linear score"
     elif forests := [assignment for codebook, assignment, _ in parts if codebook.vocabulary.trees]:
         for assignment in forests:
-            above_chance = assignment.votes()[:, number] / len(assignment.slots) - 1 / len(model.classes)
+            above_chance = _forest_evidence(assignment, number)
             density = _spread(assignment.bag, np.ones(len(above_chance)), picture.shape)
             # The extra density fades the map where keypoints are few.
             heat += (
                 _spread(assignment.bag, above_chance, picture.shape) / (density + 0.2 * density.max()) / len(forests)
             )
-        source = "the descriptor forest's class probability at each keypoint, above chance"
+        source = "how far the descriptor forest puts each keypoint above chance for that class"
     else:
         raise RfbofError(
             "This model has no evidence by keypoint. Train one with a forest codebook (oob or tn), "

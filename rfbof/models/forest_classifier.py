@@ -65,7 +65,7 @@ class ForestSettings(Settings):
             thresholds=binned.thresholds,
         )
         rows = slice(0, table.n_images, -(-table.n_images // DIAGNOSIS_ROWS))
-        in_bag = np.stack([np.unpackbits(bits)[rows] for bits in drawn.bits])
+        in_bag = drawn.between(0, table.n_images)[:, rows]
         vectors, labels = table.vectors[rows], table.labels[rows]
         error, margin = _error_and_margin(trees, in_bag, vectors, labels)
         importance = {}

@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from rfbof.core.errors import RfbofError, suggest
+from rfbof.core.errors import RfbofError, suggest, warn
 from rfbof.core.schema import Floats2D, Ints1D, Record, require, within
 from rfbof.core.storage import load_record, save_record
 from rfbof.data.images import Source, UnreadableImage
 from rfbof.descriptors.bags import as_images
-from rfbof.models.encoding import Encoder, chunks, encode, strictly
+from rfbof.models.encoding import Encoded, Encoder, encode, strictly
 from rfbof.models.forest_classifier import ForestFit
 from rfbof.models.method import Method
 from rfbof.models.model import Fit, Model
@@ -97,16 +97,19 @@ class Index(Record):
                 f"The '{by}' filter needs 2 classes or more, and the index has {len(self.classes)}. Use --filter none."
             )
         collection = self.collection(similarity)
-        model = (
-            Model(classes=self.classes, encoder=self.encoder, classifier=self.classifier) if self.classifier else None
-        )
-        for chunk in chunks(encode([self.encoder], queries, keep_going=True)):
-            readable = [encoded for encoded in chunk if not encoded.error]
-            beliefs = iter(model.classify(readable) if model and readable and by != "none" else ())
-            for encoded in chunk:
-                yield encoded.error or Answer(
-                    encoded.name, self.matches(*collection.rank(encoded.vectors[0], next(beliefs, None), by, top))
-                )
+        if not Path(self.root).is_dir():
+            warn(f"The indexed pictures are no longer in {self.root}. Run `rfbof index` on their new folder.")
+        stream: Iterable[tuple[Encoded, np.ndarray | None]]
+        if self.classifier and by != "none":
+            stream = Model(classes=self.classes, encoder=self.encoder, classifier=self.classifier).classify_stream(
+                queries
+            )
+        else:
+            stream = ((encoded, None) for encoded in encode([self.encoder], queries, keep_going=True))
+        for encoded, beliefs in stream:
+            yield encoded.error or Answer(
+                encoded.name, self.matches(*collection.rank(encoded.vectors[0], beliefs, by, top))
+            )
 
     def search(
         self,

@@ -1,17 +1,18 @@
 """Building an index, or bringing one up to date. Only pictures whose bytes it has not seen are described."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rfbof.codebooks.codebook import Codebook
 from rfbof.core.errors import RfbofError, bullets
 from rfbof.core.progress import track
-from rfbof.data.datasets import Dataset
+from rfbof.data.datasets import Dataset, Example
 from rfbof.data.screening import unreadable_images, with_digests
 from rfbof.descriptors.memo import Memo
-from rfbof.descriptors.whole_image import GlobalSettings
-from rfbof.models.encoding import encode
+from rfbof.models.encoding import encode, encode_tables
 from rfbof.models.fitting import learn_encoders
 from rfbof.models.index import Index
 from rfbof.models.method import Method
@@ -32,15 +33,22 @@ class Update:
     unreadable: list[str]
 
 
-def _is_reusable(old: Index, method: Method, seed: int, n_images: int) -> bool:
-    learns = any(not isinstance(part, GlobalSettings) for _, part in method.parts)
-    outgrown = learns and old.learned_from < min(ENOUGH_TO_LEARN_FROM, n_images / OUTGROWN_FACTOR)
-    return (old.method.parts, old.seed) == (method.parts, seed) and not outgrown
+def _counts_out_of_bag(method: Method) -> bool:
+    return any(part.type == "oob" for _, part in method.parts)
+
+
+def _is_reusable(old: Index, method: Method, seed: int, examples: Sequence[Example]) -> bool:
+    codebooks = [part for part in old.encoder.parts.values() if isinstance(part, Codebook)]
+    outgrown = codebooks and old.learned_from < min(ENOUGH_TO_LEARN_FROM, len(examples) / OUTGROWN_FACTOR)
+    # A forest codebook knows its classes. An OOB filter also needs out-of-bag vectors, which are not stored.
+    other_classes = {example.label for example in examples} - {""} != set(old.classes)
+    outdated = _counts_out_of_bag(method) or (other_classes and any(part.vocabulary.trees for part in codebooks))
+    return (old.method.parts, old.seed) == (method.parts, seed) and not outgrown and not outdated
 
 
 def update_index(dataset: Dataset, method: Method, seed: int, old: Index | None = None) -> Update:
     dataset = with_digests(dataset.keep(dataset.by_class(dataset.examples)))
-    reusable = old if old and _is_reusable(old, method, seed, len(dataset.examples)) else None
+    reusable = old if old and _is_reusable(old, method, seed, dataset.examples) else None
     known = {digest: row for row, digest in enumerate(reusable.digests)} if reusable else {}
     unseen = [example for example in dataset.examples if example.digest not in known]
     broken = {unseen[i]: reason for i, reason in unreadable_images(dataset.paths(unseen)).items()}
@@ -71,6 +79,8 @@ def update_index(dataset: Dataset, method: Method, seed: int, old: Index | None 
         classifier = reusable.classifier
     else:
         classifier = method.classifier.fit(table) if len(classes) > 1 else None
+    if _counts_out_of_bag(method):
+        vectors = encode_tables([encoder], paths, memo=memo)[0]  # As a query is described, so a picture finds itself.
     index = Index(
         method=method,
         seed=seed,

@@ -12,7 +12,7 @@ from pydantic import model_validator
 
 from rfbof.core.schema import Floats1D, Floats2D, Positive, Record, Settings, require
 from rfbof.core.seeds import generator
-from rfbof.core.threads import blocks, parallel_map
+from rfbof.core.threads import blocks, job_count, parallel_map, use_jobs
 from rfbof.models.calibration import calibrate, softmax
 from rfbof.models.space import Space
 from rfbof.models.training_table import TrainingTable
@@ -20,6 +20,7 @@ from rfbof.models.training_table import TrainingTable
 PENALTIES = (0.01, 0.1, 1.0, 10.0)  # In units of the rows' total variance.
 EXACT_ROWS, SUBSET_ROWS = 6400, 3200
 TILE = 768
+TRIAL_BYTES = 2**30
 TOLERANCE, MAX_ROUNDS = 1e-2, 200
 Piece = tuple[slice, bool]
 
@@ -160,7 +161,9 @@ class LinearSettings(Settings):
                 return trial(10 * penalty)
             return *calibrate(scores + shares, labels[: len(scores)]), penalty, duals / unit
 
-        trials = parallel_map(trial, [self.penalty] if self.penalty else PENALTIES)
+        # NumPy factorises in float64, so each trial needs about six times the Gram matrix.
+        with use_jobs(max(1, min(job_count(), TRIAL_BYTES // (6 * gram.nbytes)))):
+            trials = list(parallel_map(trial, [self.penalty] if self.penalty else PENALTIES))
         _, sharpness, penalty, duals = min(trials, key=lambda found: found[0])
         if rows is not everything:
             targets, shares = _targets(table.labels, table.n_classes)

@@ -63,12 +63,18 @@ class Model(Record):
         probabilities[[encoded.is_blank[encoder] for encoded in chunk]] = 1 / len(self.classes)
         return probabilities
 
-    def stream(self, images: Iterable[Source]) -> Iterator[Prediction | UnreadableImage]:
-        """Predict in constant memory. An image that cannot be read yields its error, and the rest go on."""
+    def classify_stream(self, images: Iterable[Source]) -> Iterator[tuple[Encoded, np.ndarray | None]]:
+        """Each image encoded, with its probabilities unless it could not be read."""
         for chunk in chunks(encode([self.encoder], images, keep_going=True)):
             readable = [encoded for encoded in chunk if not encoded.error]
             rows = iter(self.classify(readable) if readable else ())
-            yield from (encoded.error or Prediction(encoded.name, next(rows)) for encoded in chunk)
+            yield from ((encoded, None if encoded.error else next(rows)) for encoded in chunk)
+
+    def stream(self, images: Iterable[Source]) -> Iterator[Prediction | UnreadableImage]:
+        """Predict in constant memory. An image that cannot be read yields its error, and the rest go on."""
+        return (
+            encoded.error or Prediction(encoded.name, np.asarray(row)) for encoded, row in self.classify_stream(images)
+        )
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
         """An (images, classes) array, with columns in the order of `classes`."""
@@ -90,3 +96,7 @@ class Model(Record):
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model that `rfbof train` or `Model.save` wrote."""
     return load_record(Path(path), Model)
+
+
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    return model if isinstance(model, Model) else load(model)

@@ -12,6 +12,7 @@ from rfbof.core.threads import blocks, parallel_map
 from rfbof.descriptors.layout import Group
 
 BLOCK_COLUMNS, BLOCK_ROWS = 1024, 2048
+CONSTANT = 1e-8  # A variance this much smaller than its group's largest is rounding.
 
 
 def group_slices(groups: Sequence[Group]) -> list[slice]:
@@ -63,8 +64,10 @@ def fit_space(table: np.ndarray, groups: Sequence[Group]) -> Space:
 
     variance, scale = np.concatenate(list(parallel_map(variances, unscaled.pieces))), np.ones(table.shape[1])
     for group, columns in zip(groups, group_slices(groups), strict=True):
+        own = variance[columns]
         if group.kind == "mixed":
-            # The floor stops a column that is constant but for rounding from being blown up.
-            scale[columns] = 1 / np.sqrt(np.maximum(variance[columns], 1e-8 * variance[columns].max() + 1e-12))
-        scale[columns] *= group.weight / np.sqrt(max((variance[columns] * scale[columns] ** 2).sum(), 1e-12))
+            # A constant column, such as hue among grey pictures, has no scale, and so says nothing about distance.
+            scale[columns] = (own > CONSTANT * own.max()) / np.sqrt(np.maximum(own, 1e-30))
+        total = (own * scale[columns] ** 2).sum()
+        scale[columns] *= group.weight / np.sqrt(total if total > CONSTANT**2 else 1)
     return Space(groups=tuple(groups), scale=scale.astype(np.float32))

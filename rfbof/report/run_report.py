@@ -23,10 +23,13 @@ MAX_MISTAKES = 24
 MAX_CONFUSIONS = 15
 
 
-def _image_folder(run: dict[str, Any]) -> Path:
-    if run["image_folder"]:
-        return Path(run["image_folder"])
-    name = run["config"]["dataset"]["name"]
+def _image_folder(results: Results) -> Path | None:
+    """None for a sweep over datasets, where one name could be several pictures."""
+    name = results.run["config"].get("dataset", {}).get("name")
+    if results.run["image_folder"]:
+        return Path(results.run["image_folder"])
+    if not name or {"dataset", "dataset.name", "dataset.path"} & set(results.swept):
+        return None
     return DOWNLOADS[name].root if name in DOWNLOADS else named_root(name)
 
 
@@ -113,8 +116,8 @@ class Report:
         return "\n".join([f"# {escape_markdown(self.results.run['name'])}\n", *map(as_markdown, shown)])
 
     def _page(self) -> str:
-        folder = _image_folder(self.results.run)
-        picture = cache(lambda image: thumbnail(folder / image))
+        folder = _image_folder(self.results)
+        picture = cache(lambda image: thumbnail(folder / image) if folder else "")
         detailed = (
             self.series if len(self.series) <= MAX_DETAILED else sorted(self.series, key=lambda one: one.interval.mean)
         )

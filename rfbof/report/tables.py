@@ -20,8 +20,9 @@ def _number(value: float, form: str) -> str:
 
 def describe_run(results: Results, series: Sequence[Series]) -> str:
     config, first = results.run["config"], series[0]
-    name = config["dataset"].get("name", "your pictures")
-    classes = first.predictions.groupby("split")["label"].nunique().max()
+    name = config.get("dataset", {}).get("name", "your pictures")
+    classes = results.tables["splits"].groupby("split")["label"].nunique().max()
+    name = "several datasets" if {"dataset", "dataset.name"} & set(results.swept) else name
     parts = ["the generated sample pictures (not real data)" if name == "sample" else name]
     if not any(key.startswith(("dataset", "splits")) for key in results.swept):
         kind = "fold" if "folds" in config.get("splits", {}) else "split"
@@ -37,7 +38,7 @@ def error_table(results: Results, series: Sequence[Series], summary: pd.DataFram
         cells = [
             one.method,
             *one.point.values(),
-            f"{row.error_mean:.3f}" + f" ± {row.error_std:.3f}" * (row.splits > 1),
+            f"{row.error_mean:.3f}" + f" ± {row.error_std:.3f}" * (row.n_splits > 1),
         ]
         cells += [f"{row.error_low:.3f} to {row.error_high:.3f}", f"{row.balanced_accuracy:.1%}"]
         rows.append(cells + [f"{row.published:g}" if row.verdict else "–", row.verdict] * int(has_reference))
