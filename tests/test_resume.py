@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -75,6 +76,17 @@ def test_an_edited_kernel_is_not_served_stale():
     assert key() != before
 
 
+def test_an_install_that_cannot_be_written_compiles_elsewhere():
+    shutil.copytree(REPOSITORY / "rfbof", "copy/rfbof", ignore=shutil.ignore_patterns("__pycache__"))
+    for package in list(Path("copy/rfbof").glob("*/")):
+        (package / "__pycache__").touch()  # A file in its place stops even root, whom permissions do not.
+    code = "import numpy, rfbof; print(len(rfbof.dense_sift(255 * numpy.eye(40, dtype='uint8'))[0]))"
+    home = {"HOME": str(Path("home").resolve()), "XDG_CACHE_HOME": "", "NUMBA_CACHE_DIR": ""}
+    environment = {name: value for name, value in (os.environ | home).items() if value}
+    assert int(subprocess.check_output([sys.executable, "-c", code], cwd="copy", env=environment))
+    assert list(Path("home").rglob("*.nbi"))
+
+
 def test_damaged_entries_are_computed_again(empty_cache):
     write_config()
     computed()
@@ -96,11 +108,17 @@ def test_the_cache_keeps_to_its_limit_and_can_be_cleared(empty_cache, monkeypatc
     assert computed() == 6
 
 
-def test_a_killed_run_resumes_where_it_stopped(empty_cache):
-    process = subprocess.Popen([*COMMAND, "run", write_config(**LONG), "--out", "out"])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_a_stopped_run_resumes_where_it_stopped(empty_cache, stop):
+    process = subprocess.Popen(
+        [*COMMAND, "run", write_config(**LONG), "--out", "out"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job starts with it ignored.
+    )
     wait_until(lambda: len(list(empty_cache.glob("*.outcome.*"))) >= 9)
-    process.kill()
-    process.wait()
+    process.send_signal(stop)
+    assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode
     finished = len(list(empty_cache.glob("*.outcome.*")))
     assert 0 < computed() == 72 - finished
     resumed = predictions()

@@ -63,9 +63,7 @@ class Dataset:
         if not self.classes:
             raise RfbofError(f"{self.root} has no class folders. Put each class's pictures in a subfolder of its own.")
         if loose := [example.image for example in self.examples if not example.label]:
-            warn(
-                f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are outside its classes and are left out."
-            )
+            warn(f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are outside its classes and are left out.")
         return self.keep(example for example in self.examples if example.label)
 
     def check_trainable(self) -> None:
