@@ -28,6 +28,7 @@ study: $(VENV)/.has-rfbof  ## When do the codebook paper's claims hold?
 
 best: $(VENV)/.has-rfbof  ## The most accurate recipes.
 	for name in caltech5-best caltech10-best caltech101 corel5-best; do $(RFBOF) run configs/$$name.yaml --fresh || exit; done
+	$(BIN)/python scripts/held_out.py
 
 bench: $(VENV)/.has-bench  ## Each path beside its fastest peer.
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m scripts.bench $(ONLY)

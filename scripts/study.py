@@ -83,10 +83,12 @@ def plot_time() -> Figure:
         unit = "words" if method == "kmeans" else "trees"
         axes.plot(timed["seconds"], errors, linestyle="-", marker="o", color=COLOUR[method], label=f"{method} ({unit})")
         for size, *place in zip(timed["size"], timed["seconds"], errors, strict=True):
-            axes.annotate(
-                size, place, xytext=(5, 4), textcoords="offset points", fontsize="small", color=COLOUR[method]
-            )
-    axes.set(xlabel="seconds for one split of ten classes", ylabel="mean test error with RF_img", xlim=(0, None))
+            offset = (-3, -13) if method == "kmeans" else (-2, 7)
+            axes.annotate(size, place, xytext=offset, textcoords="offset points", size="small", color=COLOUR[method])
+    axes.set(xlabel="seconds for one split of ten classes", ylabel="mean test error with RF_img", xscale="log")
+    axes.set_xticks([1.5, 2, 3, 5, 10, 15], ["1.5", "2", "3", "5", "10", "15"])
+    axes.minorticks_off()
+    axes.margins(y=0.09)
     axes.legend()
     return figure
 
@@ -101,6 +103,21 @@ def write_leak() -> None:
     pd.DataFrame(rows, columns=columns).round(4).to_csv(OUT / "leak.csv", index=False)
 
 
+def write_orders() -> None:
+    """In how many random draws of classes each of the paper's inequalities holds."""
+    series, rows = all_series(read_results(OUT / "random-classes")), []
+    for first in range(0, len(series), 3):
+        kmeans, oob, tn = (one.errors for one in series[first : first + 3])
+        holds = {
+            "tn<oob": tn < oob,
+            "tn<kmeans": tn < kmeans,
+            "oob<kmeans": oob < kmeans,
+            "all": (tn < oob) & (oob < kmeans),
+        }
+        rows.append(series[first].point | {"draws": len(tn)} | {name: found.sum() for name, found in holds.items()})
+    pd.DataFrame(rows).to_csv(OUT / "orders.csv", index=False)
+
+
 def main() -> None:
     if "--plots" not in sys.argv:
         with show_progress():
@@ -108,6 +125,7 @@ def main() -> None:
                 print(rfbof.run(config, out=OUT / config.stem).text(), flush=True)
         time_codebooks(Path("results/study--timing"))
     write_leak()
+    write_orders()
     with styled():
         plot_factors().savefig(OUT / "factors.png", dpi=100)
         plot_time().savefig(OUT / "time.png", dpi=110)
