@@ -45,6 +45,11 @@ def test_sixteen_bits_are_rescaled(name):
     assert_shows(name, GREY)
 
 
+def test_a_cameras_jpeg_with_a_second_frame():
+    Image.fromarray(RGB).save("a.jpg", "MPO", save_all=True, append_images=[Image.new("RGB", (9, 9))])
+    assert_shows("a.jpg", RGB, 4)
+
+
 def test_sixteen_bit_colour():
     cv2.imwrite("a.png", RGB[..., ::-1].astype(np.uint16) * 257)
     assert_shows("a.png", RGB)

@@ -59,7 +59,7 @@ def serial_libraries() -> Iterator[None]:
         _limits.enter_context(_libraries(len(sys.modules)).limit(limits=1))
         if not _limit_holders:
             _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
-            cv2.setNumThreads(1)
+            cv2.setNumThreads(0)  # Not 1, which OpenCV ignores on macOS.
         _limit_holders += 1
     try:
         yield

@@ -79,11 +79,11 @@ class _Codebook(TransformerMixin, TakesItems):
         return self._pool(self._learn(bags, y, groups), bags, training=True)
 
     def transform(self, X: Iterable[Any]) -> np.ndarray:
-        check_is_fitted(self)
+        check_is_fitted(self, "codebook_")
         return self._pool(self.codebook_, _indexable(X), training=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self)
+        check_is_fitted(self, "codebook_")
         return np.array([f"{self.codebook_.settings.type}_{i}" for i in range(self.codebook_.width)], object)
 
 

@@ -53,7 +53,7 @@ def run_on_cluster(
     pending: dict[Task, list[Method]], address: str, fresh: bool, jobs: int | None, seconds: dict[str, float]
 ) -> Iterator[tuple[Task, Method, Outcome]]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise RfbofError("--scheduler needs Dask. Install rfbof with its 'dask' extra.") from None
     try:
@@ -72,9 +72,14 @@ def run_on_cluster(
             client.wait_for_workers(1)
         with joblib.parallel_config(backend="dask"):
             parallel = joblib.Parallel(n_jobs=-1, batch_size=1, pre_dispatch="all", return_as="generator_unordered")
-            for number, outcomes, spent, messages in parallel(units):
-                for name, value in spent.items():
-                    seconds[name] += value
-                for message in messages:
-                    warn(message)
-                yield from ((tasks[number], method, outcome) for method, outcome in outcomes)
+            try:
+                for number, outcomes, spent, messages in parallel(units):
+                    for name, value in spent.items():
+                        seconds[name] += value
+                    for message in messages:
+                        warn(message)
+                    yield from ((tasks[number], method, outcome) for method, outcome in outcomes)
+            except KilledWorker as error:  # Dask gives up on a task once several workers have died holding it.
+                raise RfbofError(
+                    "Workers keep dying, often for want of memory. Give them more and run again to resume."
+                ) from error

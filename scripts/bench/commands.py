@@ -38,7 +38,7 @@ def startup() -> None:
     )
     for name in ("`rfbof index corel1k`", "The same again, nothing changed"):
         built = process(*RFBOF, "index", "corel1k", "-o", index)
-        row(name, built.seconds, notes=f"{built.gigabytes:.2f} GB")
+        row(name, built.seconds, notes=f"{built.gigabytes:.2f} GiB")
     ours = process(*RFBOF, "search", index, open_named("corel1k").paths()[0], repeats=7)
     imports = "import sklearn.ensemble, pandas"
     row("`rfbof search` on Corel-1k", ours.seconds, f"`{imports}`", process(*python, imports, repeats=7).seconds)
@@ -58,10 +58,10 @@ def train_and_predict() -> None:
     for count in (500, 5000):
         paths, labels = dataset.paths(shuffled[:count]), [example.label for example in shuffled[:count]]
         trained = process(*RFBOF, "train", _csv("train.csv", paths, labels), "-o", model, "--no-estimate")
-        row(f"`rfbof train`, {count:,} images", trained.seconds, notes=f"{trained.gigabytes:.2f} GB")
+        row(f"`rfbof train`, {count:,} images", trained.seconds, notes=f"{trained.gigabytes:.2f} GiB")
     for count in (500, 5000):
         predicted = process(*RFBOF, "predict", model, *dataset.paths(shuffled[-count:]))
-        row(f"`rfbof predict`, {count:,} images", predicted.seconds, notes=f"{predicted.gigabytes:.2f} GB")
+        row(f"`rfbof predict`, {count:,} images", predicted.seconds, notes=f"{predicted.gigabytes:.2f} GiB")
 
     (paths, labels), folder = caltech(60, 10, 10), dataset.root / "watch"
     process(*RFBOF, "train", _csv("small.csv", paths, labels), "-o", model, "--method", "kmeans", "--no-estimate")
@@ -109,7 +109,7 @@ def workload(classes: int = 10) -> None:
         f"{r.method} {r.error_mean:.3f} and {np.mean(their_errors[r.method]):.3f}"
         for r in pd.read_csv(out / "summary.csv").itertuples()
     )
-    notes = f"{ours.gigabytes:.2f} GB and {theirs.gigabytes:.2f} GB; errors: {', '.join(pairs)}"
+    notes = f"{ours.gigabytes:.2f} GiB and {theirs.gigabytes:.2f} GiB; errors: {', '.join(pairs)}"
     row(f"The paper's workload, {classes} classes", ours.seconds, "VLFeat and scikit-learn", theirs.seconds, notes)
     row("The same again, from the cache", again.seconds, "the first run", ours.seconds)
 
@@ -137,5 +137,5 @@ def best() -> None:
         ours.seconds,
         f"VLFeat, only extracting {len(paths):,} images",
         theirs,
-        f"{ours.gigabytes:.2f} GB",
+        f"{ours.gigabytes:.2f} GiB",
     )
