@@ -124,7 +124,7 @@ class Report:
         reference = self.results.run["config"].get("reference", {})
         highest = max([*(one.errors.max() for one in self.series), *reference.values(), 0.01])
         return render_page(
-            "report.html",
+            "run.html",
             run=self.results.run,
             headline=self.headline,
             supporting=self._supporting,
