@@ -154,7 +154,7 @@ class ImageClassifier(_Classifier, TakesItems):
         with use_jobs(self.n_jobs):
             self.model_ = fit_method(
                 method, images, [names[i] for i in labels], names, seed_of(self.random_state), Memo()
-            )[0]
+            )
         return self
 
     def predict_proba(self, X: Iterable[Source]) -> np.ndarray:

@@ -103,6 +103,6 @@ def fit_method(
     classes: Sequence[str],
     seed: int,
     memo: Memo | None = None,
-) -> tuple[Model, TrainingTable]:
+) -> Model:
     (fitted,) = next(fit_methods([method], images, labels, classes, seed, memo))
-    return fitted.models[method], fitted.table
+    return fitted.models[method]

@@ -26,7 +26,7 @@ def train_model(dataset: Dataset, method: Method, seed: int, *, estimate: bool =
 
     def fit(examples: tuple[Example, ...]) -> Model:
         labels = [example.label for example in examples]
-        model = fit_method(method, dataset.paths(examples), labels, dataset.classes, seed, memo)[0]
+        model = fit_method(method, dataset.paths(examples), labels, dataset.classes, seed, memo)
         progress.update()
         return model
 
