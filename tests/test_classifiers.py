@@ -97,3 +97,11 @@ def test_each_group_is_scaled_to_its_weight():
     ]
     variances = fit_space(table, groups).embed(table).var(axis=0)
     assert variances == pytest.approx([0.5, 0.5, 0.4, 3.6, 9 / 26, 9 * 25 / 26], rel=0.08)
+
+
+@pytest.mark.parametrize("classifier", [LinearClassifier(), *(KernelSVM(name, C=1) for name in KERNELS)], ids=str)
+def test_probabilities_do_not_depend_on_the_batch_that_a_row_is_in(classifier):
+    table, labels = histograms(150, 1500)
+    together = classifier.fit(table[50:], labels[50:]).predict_proba(table[:50])
+    alone = np.vstack([classifier.predict_proba(row[None]) for row in table[:50]])
+    assert alone == pytest.approx(together, abs=1e-12)

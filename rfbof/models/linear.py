@@ -45,8 +45,12 @@ class LinearFit(Record):
         return len(self.space.scale), len(self.intercept)
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        pieces = ((values - self.mean[at]) @ self.coefficients[at] for at, values in self.space.embed_pieces(vectors))
-        return softmax(sum(pieces, self.intercept))
+        scores = self.intercept
+        for columns, values in self.space.embed_pieces(vectors):
+            # BLAS sums in an order that depends on the number of rows. In float32 that would show in the result.
+            centred = (values - self.mean[columns]).astype(np.float64)
+            scores = scores + centred @ self.coefficients[columns]
+        return softmax(scores)
 
     def terms(self, vector: np.ndarray, label: int) -> np.ndarray:
         """What each column adds to one class's score, beyond what it adds for the average training image."""

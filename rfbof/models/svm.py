@@ -44,7 +44,8 @@ def _add_kernel(left: np.ndarray, right: np.ndarray, chi2: bool, out: np.ndarray
 
 def kernel_matrix(left: np.ndarray, right: np.ndarray, space: Space, name: Kernel) -> np.ndarray:
     """Σ k(x, y) over the scaled columns: 2xy/(x + y), min(x, y) or √(xy)."""
-    out = np.zeros((len(left), len(right)), np.float32)
+    # BLAS sums in an order that depends on the number of rows. In float32 that would show in the probabilities.
+    out = np.zeros((len(left), len(right)))
 
     def prepare(table: np.ndarray, piece: tuple[slice, bool]) -> np.ndarray:
         roots = np.ascontiguousarray(space.embed_piece(table, piece))
@@ -54,7 +55,7 @@ def kernel_matrix(left: np.ndarray, right: np.ndarray, space: Space, name: Kerne
         for piece in space.pieces:
             x, y = prepare(left[rows], piece), prepare(right, piece)
             if name == "hellinger":
-                out[rows] += x @ y.T
+                out[rows] += x.astype(np.float64) @ y.T
             else:
                 _add_kernel(x, y, name == "chi2", out[rows])
 
@@ -112,7 +113,7 @@ class SVMSettings(Settings):
             raise RfbofError(
                 f"An SVM takes at most {MAX_ROWS:,} training images, not {len(table.labels):,}. Use type: linear."
             )
-        gram = kernel_matrix(table.vectors, table.vectors, table.space, self.kernel).astype(np.float64)
+        gram = kernel_matrix(table.vectors, table.vectors, table.space, self.kernel)
         labels = table.labels[: table.n_images]
         dealt = np.lexsort((generator(table.seed, "svm").permutation(len(labels)), labels))
 
