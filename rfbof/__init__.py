@@ -17,9 +17,9 @@ _HOMES = {
     "estimators.codebooks": ("KMeansCodebook", "OOBCodebook", "TerminalNodeCodebook", "VLADCodebook"),
     "estimators.descriptors": ("DenseColour", "DenseSIFT", "GlobalFeatures", "SlidingWindows"),
     "estimators.forest": ("DescriptorForest",),
-    "models.explain": ("explain",),
-    "models.index": ("Index", "load_index"),
-    "models.model": ("Model", "load"),
+    "methods.explain": ("explain",),
+    "methods.model": ("Model", "load"),
+    "search.index": ("Index", "load_index"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 
@@ -45,11 +45,11 @@ if TYPE_CHECKING:
     from rfbof.estimators.descriptors import GlobalFeatures as GlobalFeatures
     from rfbof.estimators.descriptors import SlidingWindows as SlidingWindows
     from rfbof.estimators.forest import DescriptorForest as DescriptorForest
-    from rfbof.models.explain import explain as explain
-    from rfbof.models.index import Index as Index
-    from rfbof.models.index import load_index as load_index
-    from rfbof.models.model import Model as Model
-    from rfbof.models.model import load as load
+    from rfbof.methods.explain import explain as explain
+    from rfbof.methods.model import Model as Model
+    from rfbof.methods.model import load as load
+    from rfbof.search.index import Index as Index
+    from rfbof.search.index import load_index as load_index
 
 
 def __getattr__(name: str) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 import rfbof
-from rfbof.api.recipes import PRESETS, preset_path
-from rfbof.data.datasets import open_named
-from rfbof.experiment.plan import ConfigSource, load_plan
+from rfbof.data.opening import open_named
+from rfbof.experiment.plan import load_plan
+from rfbof.methods.config_file import ConfigSource
+from rfbof.methods.presets import PRESETS, preset_path
 
 LINEAR = {"classifier": {"type": "linear"}}
 SAMPLE = {"sample": 5000, "max_sample": 300_000}

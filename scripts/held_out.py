@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import rfbof
-from rfbof.api.recipes import PRESETS
-from rfbof.data.datasets import open_named
+from rfbof.data.opening import open_named
 from rfbof.experiment.results import read_results
 from rfbof.experiment.scores import all_series
+from rfbof.methods.presets import PRESETS
 
 
 def other_folders() -> None:

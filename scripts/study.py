@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 import rfbof
 from rfbof.core.progress import show_progress
-from rfbof.experiment.plan import shipped_folder
 from rfbof.experiment.results import read_results
 from rfbof.experiment.scores import all_series
+from rfbof.methods.config_file import shipped_folder
 from rfbof.report.plots import COLOURS, styled
 
 OUT = Path("results/study")

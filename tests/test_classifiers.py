@@ -5,11 +5,12 @@ from sklearn.linear_model import Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
-from rfbof import KernelSVM, LinearClassifier
-from rfbof.descriptors.layout import Group
-from rfbof.models import linear
-from rfbof.models.space import Space, fit_space
-from rfbof.models.svm import kernel_matrix
+from rfbof import ForestClassifier, KernelSVM, LinearClassifier
+from rfbof.classifiers import linear
+from rfbof.classifiers.ridge import leave_groups_out
+from rfbof.classifiers.space import Space, fit_space
+from rfbof.classifiers.svm import kernel_matrix
+from rfbof.descriptors.layout import Block
 
 pytestmark = pytest.mark.kernels
 
@@ -39,18 +40,39 @@ def test_ridge_matches_scikit_learn(monkeypatch, n_rows, width, exact_rows):
     )
 
 
-@pytest.mark.parametrize("copies", [1, 2])
-def test_leave_one_out_scores_equal_refitting_without_an_image_and_its_mirror(copies):
+@pytest.mark.parametrize(
+    "groups",
+    [np.arange(140), np.arange(140) % 70, np.sqrt(np.arange(140)).astype(int)],
+    ids=["alone", "pairs", "uneven"],
+)
+def test_held_out_scores_equal_refitting_without_the_group(groups):
     rng = np.random.default_rng(0)
-    rows, targets = (
-        values - values.mean(axis=0) for values in (rng.normal(size=(140, 50)) / 7, rng.normal(size=(140, 3)))
-    )
-    _, scores = linear.leave_one_out(np.float32(rows @ rows.T), np.float32(targets), copies, 0.1)
-    for image in (0, 33, 69):
-        others = np.arange(140) % (140 // copies) != image
-        assert scores[image] == pytest.approx(
-            Ridge(0.1).fit(rows[others], targets[others]).predict(rows[[image]])[0], abs=1e-3
-        )
+    rows = rng.normal(size=(140, 50)) / 7
+    rows -= rows.mean(axis=0)
+    targets = rng.normal(1, size=(140, 3))
+    _, scores = leave_groups_out(np.float32(rows @ rows.T), np.float32(targets), groups, 0.1)
+    for row in (0, 33, 139):
+        others = groups != groups[row]
+        expected = Ridge(0.1).fit(rows[others], targets[others]).predict(rows[[row]])[0]
+        assert scores[row] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("classifier", [LinearClassifier(), KernelSVM()], ids=str)
+def test_copies_in_one_group_do_not_pass_for_skill(classifier):
+    rng = np.random.default_rng(0)
+    noise = rng.random((260, 300))
+    groups = np.repeat(np.arange(60), 3)
+    careless = classifier.fit(noise[groups], groups % 2).predict_proba(noise[60:]).max(axis=1).mean()
+    careful = classifier.fit(noise[groups], groups % 2, groups).predict_proba(noise[60:]).max(axis=1).mean()
+    assert careless > 0.7
+    assert careful < 0.62
+
+
+def test_a_forests_own_error_is_not_flattered_by_copies_in_one_group():
+    noise = np.random.default_rng(0).random((60, 30))
+    groups = np.repeat(np.arange(60), 3)
+    assert ForestClassifier(99).fit(noise[groups], groups % 2).fit_.oob_error < 0.05
+    assert ForestClassifier(99).fit(noise[groups], groups % 2, groups).fit_.oob_error > 0.35
 
 
 KERNELS = {
@@ -63,7 +85,7 @@ KERNELS = {
 @pytest.mark.parametrize("name", KERNELS)
 def test_kernels_match_their_formulas(name):
     table = histograms(40, 1100)[0] * np.random.default_rng(0).choice(np.float32([-1, 0, 1]), (40, 1100))
-    space = Space(groups=(Group(name="h", width=1100, kind="histogram"),), scale=np.ones(1100, np.float32))
+    space = Space(layout=(Block(name="h", width=1100, kind="histogram"),), scale=np.ones(1100, np.float32))
     x, y = table[:, None], table[None, :7]
     expected = (np.sign(x * y) * KERNELS[name](np.abs(x), np.abs(y))).sum(axis=2)
     assert kernel_matrix(table, table[:7], space, name) == pytest.approx(expected, abs=1e-5)
@@ -89,13 +111,13 @@ def test_confidence_matches_accuracy_on_new_data(classifier):
     )
 
 
-def test_each_group_is_scaled_to_its_weight():
+def test_each_block_is_scaled_to_its_weight():
     table = np.random.default_rng(0).random((3000, 6), np.float32) * np.float32([1, 100, 1, 9, 1, 5])
-    groups = [
-        Group(name=kind, width=2, kind=kind, weight=weight)
+    layout = [
+        Block(name=kind, width=2, kind=kind, weight=weight)
         for kind, weight in (("mixed", 1), ("histogram", 2), ("plain", 3))
     ]
-    variances = fit_space(table, groups).embed(table).var(axis=0)
+    variances = fit_space(table, layout).embed(table).var(axis=0)
     assert variances == pytest.approx([0.5, 0.5, 0.4, 3.6, 9 / 26, 9 * 25 / 26], rel=0.08)
 
 

@@ -19,12 +19,9 @@ from rfbof import (
     TerminalNodeCodebook,
     VLADCodebook,
 )
-from rfbof.codebooks.base import DescriptorSettings
-from rfbof.codebooks.learning import learn_codebooks
 from rfbof.codebooks.lloyd import fit_words
-from rfbof.codebooks.oob import OOBSettings
-from rfbof.codebooks.sampling import pick_rows
 from rfbof.codebooks.vocabulary import Vocabulary
+from rfbof.descriptors.sampling import pick_rows
 from tests.helpers import REPOSITORY
 from tests.twins import leaves_of, nearest, oob_histogram, tree_votes
 
@@ -78,11 +75,10 @@ def test_terminal_node_histogram_matches_a_slow_twin():
 @pytest.mark.parametrize("sample_size", [30, "all"])
 @pytest.mark.parametrize("bootstrap", ["descriptor", "image"])
 def test_oob_histograms_match_a_slow_twin(bootstrap, sample_size):
-    bags, shared = make_bags(), {"trees": 6, "depth": 4, "bins": 6, "bootstrap": bootstrap}
-    settings = OOBSettings(**shared, descriptors=DescriptorSettings(sample=sample_size))
-    vocabulary = learn_codebooks([settings], lambda _: bags, LABELS, np.arange(9), 0)[settings].vocabulary
+    bags = make_bags()
+    estimator = OOBCodebook(6, depth=4, bins=6, bootstrap=bootstrap, sample=sample_size)
+    vocabulary = estimator._learn(bags, LABELS, None).vocabulary
     drawn, start = np.unpackbits(vocabulary.bagging.in_bag.bits, axis=1).T.astype(bool), 0
-    estimator = OOBCodebook(**shared, sample=sample_size)
     out_of_bag, as_new = estimator.fit_transform(bags, LABELS), estimator.transform(bags)
     for number, (rows, _, _) in enumerate(bags):
         may_vote, picked = (

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from rfbof import RfbofError
-from rfbof.experiment.plan import load_plan, shipped_folder
+from rfbof.experiment.plan import load_plan
+from rfbof.methods.config_file import shipped_folder
 
 CLEAN = "dataset: {name: sample}\nmethods:\n  a: {type: tn, trees: 1000, classifier: {type: linear, penalty: 0.001}}\n"
 
@@ -100,7 +101,7 @@ def test_set_replaces_what_it_would_clash_with():
         "caltech5", ["splits.folds=3", "dataset.path=x", "classifier.type=linear", "descriptors.sizes=[4, 8]"]
     ).base
     assert (config.splits.count, config.dataset.name, config.dataset.classes) == (3, None, 5)
-    assert config.resolved_methods["tn"].parts[0][1].descriptors.sizes == (4, 8)
+    assert config.resolved_methods["tn"].parts[0][1].descriptors.extractor.sizes == (4, 8)
 
 
 def test_a_sweep_is_the_product_of_its_lists():

@@ -3,11 +3,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rfbof import RfbofError, RfbofWarning
-from rfbof.data.datasets import Dataset, Example, open_named, open_path
+from rfbof.data.datasets import Dataset, Example
+from rfbof.data.layouts import open_path
+from rfbof.data.opening import open_named
 from rfbof.data.screening import with_digests, without_duplicates
-from rfbof.data.splits import SplitSettings, fold, random_split
+from rfbof.data.splits import Folds, SplitSettings, random_split
 
 
 def touch(*names):
@@ -136,7 +140,7 @@ def test_random_splits_follow_the_papers_protocol():
 
 
 def test_folds_are_stratified_and_test_each_image_once():
-    folds = [fold(UNEVEN, 10, 0, number) for number in range(10)]
+    folds = list(Folds(UNEVEN, 10, 0))
     assert sorted(example for one in folds for example in one.test) == sorted(UNEVEN.examples)
     for one in folds:
         assert sorted(one.train + one.test) == sorted(UNEVEN.examples)
@@ -146,3 +150,23 @@ def test_folds_are_stratified_and_test_each_image_once():
 def test_a_class_that_is_only_tested_is_not_trained():
     touch("d/seg_train/a/1.png", "d/seg_train/b/2.png", "d/seg_test/c/3.png", "d/seg_test/empty/notes.txt")
     assert open_path(Path("d")).with_role("train").classes == ("a", "b")
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30)), min_size=40, max_size=90), st.integers(0, 9))
+def test_no_split_parts_a_group(pictures, seed):
+    examples = [Example(str(i), label, group=f"g{group}") for i, (label, group) in enumerate(pictures)]
+    examples += [Example(f"{label}{i}", label) for label in "abc" for i in range(6)]
+    dataset = Dataset(Path(), tuple("abc"), tuple(examples))
+    folds = list(Folds(dataset, 4, seed))
+    drawn = random_split(dataset, SplitSettings(train=3, test=50), seed, 0)
+    assert sorted(example for one in folds for example in one.test) == sorted(examples)
+    assert Counter(example.label for example in drawn.train) == dict.fromkeys("abc", 3)
+    for split in (*folds, drawn):
+        assert {e.group for e in split.train} & {e.group for e in split.test} <= {""}
+
+
+def test_a_class_that_is_one_group_is_never_held_out():
+    dataset = UNEVEN.keep(e._replace(group="burst" if e.label == "c" else "") for e in UNEVEN.examples)
+    assert {example.label for split in Folds(dataset, 5, 0) for example in split.test} == {"a", "b"}
+    with pytest.raises(RfbofError, match="'c' has no image left to test on"):
+        random_split(dataset, SplitSettings(), 0, 0)

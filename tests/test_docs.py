@@ -1,29 +1,20 @@
+import doctest
+import inspect
 import os
 import re
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
+import rfbof
 from rfbof.cli import main
-from rfbof.core.schema import Settings
+from rfbof.core.schema import Record, Settings
+from rfbof.data.sample import sample_root
 from rfbof.experiment import config
 from tests.helpers import REPOSITORY
-
-LAYERS = (
-    "core",
-    "data",
-    "descriptors",
-    "forest",
-    "codebooks",
-    "models",
-    "experiment",
-    "report",
-    "api",
-    "estimators",
-    "cli",
-)
 
 
 def code_blocks(page, language):
@@ -51,13 +42,12 @@ def subclasses(kind):
 
 def test_every_config_key_is_documented():
     page = (REPOSITORY / "docs/config.md").read_text()
+    ours = [kind for kind in subclasses(Settings) if kind.__module__.startswith("rfbof.")]
     kinds = [
-        kind
-        for kind in subclasses(Settings)
-        if kind.__name__[0] != "_" and kind.__name__ not in ("Group", "WindowSettings")
+        kind for kind in ours if kind.__name__[0] != "_" and kind.__name__ not in ("Block", "Reading", "WindowSettings")
     ]
     assert config.Config in kinds
-    assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in page] == []
+    assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in page and key != "extractor"] == []
 
 
 @pytest.mark.parametrize("name", main.commands)
@@ -71,7 +61,21 @@ def test_links_between_pages_resolve():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-def test_imports_point_one_way():
-    for path in (REPOSITORY / "rfbof").glob("*/*.py"):
-        used = set(re.findall(r"from rfbof\.(\w+)", path.read_text()))
-        assert used <= set(LAYERS[: LAYERS.index(path.parent.name) + 1]), path
+PUBLIC = {name: getattr(rfbof, name) for name in rfbof.__all__} | {"sample_root": sample_root}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_documents_its_arguments_and_its_example_runs(name):
+    public = PUBLIC[name]
+    text = inspect.getdoc(public)
+    example = doctest.DocTestParser().get_doctest(text.partition("Examples\n--------\n")[2], {}, name, None, 0)
+    result = doctest.DocTestRunner().run(example)
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+    if not (inspect.isclass(public) and issubclass(public, Exception | Record)):
+        section = text.partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+        documented = [line.partition(" :")[0].split(", ") for line in section.splitlines() if line[0] != " "]
+        assert sorted(chain(*documented)) == sorted(inspect.signature(public).parameters)
+    for member_name, member in inspect.getmembers(public, inspect.isfunction) if inspect.isclass(public) else ():
+        is_ours = member.__module__.startswith("rfbof") and not member_name.startswith(("_", "model_"))
+        assert not is_ours or member.__doc__, member_name

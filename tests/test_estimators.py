@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import rfbof
-from rfbof.codebooks.base import DescriptorSettings
-from rfbof.descriptors.bags import Extraction
+from rfbof.codebooks.learning import DescriptorSettings
+from rfbof.descriptors.sift import SIFTExtractor
 from rfbof.descriptors.whole_image import GlobalSettings
 from tests.helpers import labelled
 
@@ -58,8 +58,12 @@ def test_the_others_pass_the_checks_that_need_no_table(estimator, check):
     "estimator", [*(type(codebook)() for codebook in CODEBOOKS), rfbof.DenseSIFT(), rfbof.GlobalFeatures()]
 )
 def test_defaults_are_the_configs(estimator):
-    kind = getattr(estimator, "_kind", GlobalSettings if isinstance(estimator, rfbof.GlobalFeatures) else Extraction)
-    defaults = DescriptorSettings().model_dump() | kind().model_dump() | {"pyramid": (1,), "weights": None}
+    kind = getattr(estimator, "_kind", GlobalSettings if isinstance(estimator, rfbof.GlobalFeatures) else SIFTExtractor)
+    defaults = (
+        DescriptorSettings().model_dump()
+        | kind().model_dump()
+        | {"pyramid": (1,), "weights": None, "value_range": None}
+    )
     own = {name: value for name, value in estimator.get_params().items() if name not in ("random_state", "n_jobs")}
     assert own == {name: defaults[name] for name in own}
 

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import rfbof as package
+from rfbof.data.images import Reader
 from rfbof.data.sample import draw_sample
-from rfbof.descriptors.bags import Extraction
-from rfbof.models.explain import share_score
+from rfbof.descriptors.picture import Picture
 from rfbof.report.heat_map import overlay
 from tests.helpers import copy_sample, in_new_process, labelled, refusal, rfbof, rows, write_config
 
@@ -28,12 +28,14 @@ from tests.helpers import copy_sample, in_new_process, labelled, refusal, rfbof,
     ],
     ids=lambda options: options[1],
 )
-def test_every_method_trains_and_a_saved_copy_predicts_the_same(photos, options):
-    rfbof("train", photos, "-o", "model", "--no-estimate", "--set", "descriptors.step=8", *options)
-    model, (paths, labels) = package.load("model"), labelled(photos)
+def test_every_method_beats_chance_on_new_pictures_and_saves_unchanged(sample, options):
+    old = copy_sample(sample, Path("old"), count=20)
+    paths, labels = labelled(copy_sample(sample, Path("new"), count=20, first=20))
+    rfbof("train", old, "-o", "model", "--no-estimate", "--set", "descriptors.step=5", *options)
+    model = package.load("model")
     model.save("copy")
     assert Path("copy").read_bytes() == Path("model").read_bytes()
-    assert (model.predict(paths) == labels).mean() > 0.8
+    assert (model.predict(paths) == labels).mean() > 0.6  # Chance is 0.33, give or take 0.06.
 
 
 def test_a_model_works_in_a_new_process_elsewhere_after_its_pictures_are_gone(photos, sample):
@@ -77,7 +79,9 @@ def test_unbalanced_classes_down_to_one_picture(sample):
         copy_sample(sample, Path("d"), [name], count)
     model = package.train("d", preset="fast")
     assert model.estimate.n_images == 34
-    assert model.predict(labelled("d")[0]).tolist() == labelled("d")[1]
+    assert model.classes == ("grid", "rings", "star")
+    paths, labels = labelled(copy_sample(sample, Path("new"), ["grid", "rings"], 10, first=30))
+    assert (model.predict(paths) == labels).mean() > 0.7
 
 
 def test_300_classes():
@@ -85,10 +89,10 @@ def test_300_classes():
     for label in range(300):
         Path(f"d/{label:03}").mkdir(parents=True)
         pattern = cv2.resize(rng.uniform(0, 235, (5, 5, 3)), (32, 32))
-        for number in range(2):
-            Image.fromarray(np.uint8(pattern + rng.uniform(0, 20, pattern.shape))).save(f"d/{label:03}/{number}.png")
+        for path in (f"d/{label:03}/0.png", f"d/{label:03}/1.png", f"new-{label:03}.png"):
+            Image.fromarray(np.uint8(pattern + rng.uniform(0, 20, pattern.shape))).save(path)
     model = package.train("d", preset="fast", estimate=False)
-    assert model.predict(["d/299/0.png", "d/256/1.png", "d/000/1.png"]).tolist() == ["299", "256", "000"]
+    assert model.predict(["new-299.png", "new-256.png", "new-000.png"]).tolist() == ["299", "256", "000"]
 
 
 def test_top_and_json(default_model, photos):
@@ -172,9 +176,8 @@ def test_keypoint_shares_add_up_to_the_linear_score(photos):
     model, picture = package.ImageClassifier(method).fit(*labelled(photos)).model_, draw_sample("star", 30)
     (codebook,), fit = model.encoder.parts.values(), model.classifier
     terms = fit.space.embed(model.transform([picture]))[0] * fit.coefficients[:, 2]
-    assert share_score(codebook, codebook.assign(Extraction().extract(picture)), terms).sum() == pytest.approx(
-        terms.sum(), rel=1e-4
-    )
+    evidence = codebook.share_score(Picture(Reader(picture), model.encoder.reading), terms)
+    assert evidence.values.sum() == pytest.approx(terms.sum(), rel=1e-4)
 
 
 def test_explain_from_the_command_line(default_model, photos):

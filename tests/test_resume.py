@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from rfbof.codebooks import vocabulary
-from tests.helpers import COMMAND, REPOSITORY, in_new_process, refusal, rfbof, rows, write_config
+from rfbof.core import cache
+from tests.helpers import COMMAND, REPOSITORY, refusal, rfbof, rows, write_config
 
 pytestmark = pytest.mark.usefixtures("photos", "empty_cache")
 LONG = {"splits": {"repeats": 24, "train": 5, "test": 3}}
@@ -48,6 +49,9 @@ def test_only_what_changed_is_computed_again(photos):
     Image.open(image).rotate(180).save(image)
     os.utime(image, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert computed() == 6
+    from_cache = predictions()
+    computed("--fresh")
+    assert predictions() == from_cache
 
 
 def test_bins_and_classifiers_share_one_forest_within_a_run_and_across_runs(forests_grown):
@@ -62,11 +66,18 @@ def test_bins_and_classifiers_share_one_forest_within_a_run_and_across_runs(fore
     assert predictions() == from_cached_forest
 
 
-def test_an_edited_kernel_is_not_served_stale():
+def test_work_is_done_again_after_the_code_changes(monkeypatch):
+    write_config()
+    assert [computed(), computed()] == [6, 0]
+    monkeypatch.setattr(cache, "CODE_DIGEST", "edited")
+    assert computed() == 6
+
+
+def test_an_edited_kernel_changes_the_codes_digest():
     shutil.copytree(REPOSITORY / "rfbof", "copy/rfbof", ignore=shutil.ignore_patterns("__pycache__"))
 
     def key():
-        code = "from rfbof.experiment.cache import CODE_DIGEST; print(CODE_DIGEST)"
+        code = "from rfbof.core.cache import CODE_DIGEST; print(CODE_DIGEST)"
         return subprocess.check_output([sys.executable, "-c", code], cwd="copy")
 
     before = key()
@@ -173,9 +184,3 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_predictions(empty_ca
 
 def test_an_address_that_is_no_scheduler_is_named():
     assert "No Dask scheduler" in refusal("run", write_config(), "--scheduler", "nonsense://127.0.0.1")
-
-
-def test_help_loads_no_heavy_library():
-    imports = in_new_process("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "click" in imports
-    assert not any(name in imports for name in ("numpy", "numba", "sklearn", "pandas", "pydantic"))

@@ -12,13 +12,14 @@ from sklearn.pipeline import make_pipeline
 
 import rfbof as package
 from rfbof.core.seeds import derive_seed
+from rfbof.methods import fitting
 from tests.helpers import SMALL, contents, copy_sample, refusal, rfbof, rows, write_config
 
 RESULTS = Path("results/small")
 
 
 def test_a_run_writes_the_contracted_files(photos):
-    printed = rfbof("run", write_config(reference={"oob": 0.9})).stdout
+    printed = rfbof("run", write_config(reference={"oob": 0.9876})).stdout
     splits, predictions, summary = (rows(RESULTS / f"{name}.csv") for name in ("splits", "predictions", "summary"))
     assert list(splits[0]) == ["split", "role", "image", "label"]
     assert list(predictions[0]) == ["method", "split", "image", "label", "predicted"]
@@ -36,7 +37,9 @@ def test_a_run_writes_the_contracted_files(photos):
     assert {"config", "data_digest", "versions", "cpu", "seconds"} <= set(
         json.loads((RESULTS / "run.json").read_text())
     )
-    assert "0.9" in printed
+    by_method = {line.split()[0]: line for line in printed.splitlines()[4:]}
+    assert ["0.9876" in by_method[name] for name in ("kmeans", "oob", "tn")] == [False, True, False]
+    assert f"{float(summary[1]['error_mean']) - 0.9876:+.3f}" in by_method["oob"]
 
 
 def test_the_demo_is_neither_perfect_nor_chance_and_says_that_it_is_not_real():
@@ -82,9 +85,7 @@ def test_the_estimators_give_the_runners_predictions(sample):
         "kmeans": make_pipeline(sift, package.KMeansCodebook(20, sample=100, **seeded), forest),
         "oob": make_pipeline(sift, package.OOBCodebook(8, depth=6, sample=100, **seeded), forest),
         "tn": make_pipeline(sift, package.TerminalNodeCodebook(8, depth=6, sample=100, **seeded), forest),
-        "vlad": make_pipeline(
-            sift, package.VLADCodebook(4, sample=100, **seeded), package.LinearClassifier(histograms=False)
-        ),
+        "vlad": make_pipeline(sift, package.VLADCodebook(4, sample=100, **seeded), package.LinearClassifier()),
         "fused": package.ImageClassifier(EVERYTHING["fused"] | {"descriptors": SMALL["descriptors"]}, **seeded),
     }
     for name, estimator in estimators.items():
@@ -238,3 +239,17 @@ def test_sweeps_over_splits_and_datasets(photos, sample):
     rfbof("run", write_config(sweep={"splits": [{"folds": 2}, {"folds": 3}], "dataset.path": ["photos", "other"]}))
     assert [row["n_splits"] for row in rows(RESULTS / "summary.csv") if row["method"] == "tn"] == list("2233")
     assert "image/jpeg" not in (RESULTS / "report.html").read_text()
+
+
+def test_methods_fitted_in_several_batches_give_the_same_answers(photos, monkeypatch):
+    passes, encode = [], fitting.encode_tables
+    monkeypatch.setattr(fitting, "encode_tables", lambda *a, **k: passes.append(len(a[0])) or encode(*a, **k))
+    config = write_config(methods=EVERYTHING, splits={"repeats": 1, "train": 5, "test": 3}, retrieval={})
+    rfbof("run", config, "--out", "together", "--fresh")
+    assert passes == [3, 1]  # Two of the methods have equal features, and one mirrors.
+    passes.clear()
+    monkeypatch.setattr(fitting, "TABLE_BYTES", 1)
+    rfbof("run", config, "--out", "apart", "--fresh")
+    assert passes == [1, 1, 1, 1]
+    for name in ("predictions.csv", "diagnostics.csv", "retrieval.csv"):
+        assert Path("apart", name).read_bytes() == Path("together", name).read_bytes()

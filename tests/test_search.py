@@ -11,14 +11,14 @@ from PIL import Image
 from sklearn.metrics import average_precision_score
 
 from rfbof import build_index, load_index
-from rfbof.descriptors.layout import Group
+from rfbof.classifiers.space import fit_space
+from rfbof.descriptors.layout import Block
 from rfbof.experiment.retrieval import score_ranking
-from rfbof.models.ranking import FILTERS, Collection, class_starts
-from rfbof.models.space import fit_space
+from rfbof.search.ranking import FILTERS, Collection, class_starts
 from tests.helpers import copy_sample, refusal, rfbof, rows, write_config
 from tests.twins import final_nodes
 
-GROUPS = [Group(name="a", width=5, kind="mixed"), Group(name="b", width=37, kind="histogram", weight=2)]
+LAYOUT = [Block(name="a", width=5, kind="mixed"), Block(name="b", width=37, kind="histogram", weight=2)]
 
 
 @pytest.mark.kernels
@@ -27,7 +27,7 @@ def test_ranking_equals_sorting_everything(n_rows, top, by, seed):
     rng = np.random.default_rng(seed)
     vectors, query = rng.random((n_rows, 42), np.float32), rng.random(42, np.float32)
     labels, beliefs = np.sort(rng.integers(5, size=n_rows)), rng.permutation([0.5, 0.25, 0.25, 0])
-    space = fit_space(vectors, GROUPS)
+    space = fit_space(vectors, LAYOUT)
     gaps = space.embed(vectors) - space.embed(query[None])
     distances = np.linalg.norm(gaps[:, :5], axis=1) + np.linalg.norm(gaps[:, 5:], axis=1)
     tier = {"none": 0 * labels, "hard": labels != beliefs.argmax(), "soft": -np.append(beliefs, -1)[labels]}[by]

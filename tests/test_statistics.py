@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rfbof.classifiers.metrics import class_rates, confusion_matrix
 from rfbof.experiment.plan import load_plan
-from rfbof.experiment.scores import confusion_matrix
-from rfbof.experiment.statistics import Interval, class_rates, corrected_interval, error_interval, verdict
+from rfbof.experiment.statistics import Interval, corrected_interval, error_interval, verdict
 
 
 def test_the_corrected_test_on_a_worked_example():

@@ -5,7 +5,7 @@ import json
 import pickle
 import shutil
 import zipfile
-from contextlib import suppress
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rfbof import RfbofError, load, load_index
+from rfbof.codebooks.vocabulary import Vocabulary
+from rfbof.data.images import Reading
 from rfbof.experiment.results import read_results
 from rfbof.experiment.scores import all_series
+from rfbof.methods.encoder import Encoder
+from rfbof.methods.encoding import encode_tables
 from tests.helpers import REPOSITORY, refusal, rfbof, rows
 
 FIXTURES = REPOSITORY / "tests/fixtures/format-1"
@@ -63,53 +67,93 @@ def test_format_1_results_open():
     rfbof("report", "results")
 
 
-@settings(max_examples=150)
-@given(st.sampled_from(list(EXPECTED)), st.integers(0, 10**6), st.integers(0, 255))
-def test_a_flipped_byte_or_a_cut_is_refused_or_harmless(name, place, flip):
-    data = bytearray((FIXTURES / name).read_bytes())
-    data[place % len(data)] ^= flip
-    Path("damaged").write_bytes(data if flip else data[: place % len(data)])
-    with suppress(RfbofError):
-        assert use(name, "damaged") == use(name, FIXTURES / name)
+def fate(name, path):
+    """The answers from a file, or None if it is refused."""
+    try:
+        return use(name, path)
+    except RfbofError:
+        return None
+
+
+def assert_both_happened(refusals):
+    """Were every file refused, or none, the edits would show nothing."""
+    assert min(refusals[True], refusals[False]) >= 5, refusals
+
+
+def test_a_flipped_byte_or_a_cut_is_refused_or_harmless():
+    refusals = Counter()
+
+    @settings(max_examples=200)
+    @given(st.sampled_from(list(EXPECTED)), st.integers(-300, 10**6), st.integers(0, 255))
+    def check(name, place, flip):
+        data = bytearray((FIXTURES / name).read_bytes())
+        data[place % len(data)] ^= flip
+        Path("damaged").write_bytes(data if flip else data[: place % len(data)])
+        answers = fate(name, "damaged")
+        refusals[answers is None] += 1
+        assert answers in (None, use(name, FIXTURES / name))
+
+    check()
+    assert_both_happened(refusals)
 
 
 @pytest.mark.kernels
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=250)
-@given(
-    st.sampled_from(list(EXPECTED)),
-    st.integers(0, 10**6),
-    st.sampled_from([-1, 0, 1, 255, 2**31 - 1, "cut", "flat", "type"]),
-)
-def test_an_edited_array_is_refused_or_safe_to_use(name, place, edit):
-    files = members(name)
-    member = f"{place % (len(files) - 1)}.npy"
-    array = np.load(io.BytesIO(files[member]))
-    if isinstance(edit, int):
-        array.flat[place % array.size] = np.int64(edit).astype(array.dtype)
-    array = {"cut": array[..., :-1], "flat": array.reshape(-1, 1), "type": array.astype(float)}.get(edit, array)
-    with suppress(RfbofError):
-        assert len(use(name, repack(files | {member: npy(array)}))) == len(EXPECTED[name])
+def test_an_edited_array_is_refused_or_safe_to_use():
+    refusals = Counter()
+
+    @settings(max_examples=250)
+    @given(
+        st.sampled_from(list(EXPECTED)),
+        st.integers(0, 10**6),
+        st.sampled_from([-1, 0, 1, 255, 2**31 - 1, "cut", "flat", "type"]),
+    )
+    def check(name, place, edit):
+        files = members(name)
+        member = f"{place % (len(files) - 1)}.npy"
+        array = np.load(io.BytesIO(files[member]))
+        if isinstance(edit, int):
+            array.flat[place % array.size] = np.int64(edit).astype(array.dtype)
+        array = {"cut": array[..., :-1], "flat": array.reshape(-1, 1), "type": array.astype(float)}.get(edit, array)
+        answers = fate(name, repack(files | {member: npy(array)}))
+        refusals[answers is None] += 1
+        assert answers is None or (isinstance(edit, int) and len(answers) == len(EXPECTED[name]))
+
+    check()
+    assert_both_happened(refusals)
 
 
 @pytest.mark.kernels
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=250)
-@given(
-    st.sampled_from(list(EXPECTED)),
-    st.randoms(use_true_random=False),
-    st.sampled_from([None, -1, 0, 2, 10**12, "x", [], {}, True]),
-)
-def test_an_edited_setting_is_refused_or_safe_to_use(name, random, value):
-    files = members(name)
-    manifest = json.loads(files[first := next(iter(files))])
-    parent, key = manifest, "content"
-    while isinstance(parent[key], dict | list) and parent[key] and random.random() < 0.93:
-        parent = parent[key]
-        key = random.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
-    parent[key] = value
-    with suppress(RfbofError):
-        assert len(use(name, repack(files | {first: json.dumps(manifest)}))) == len(EXPECTED[name])
+def test_an_edited_setting_is_refused_or_safe_to_use():
+    refusals = Counter()
+
+    @settings(max_examples=250)
+    @given(
+        st.sampled_from(list(EXPECTED)),
+        st.randoms(use_true_random=False),
+        st.sampled_from([None, -1, 0, 2, 10**12, "x", [], {}, True]),
+    )
+    def check(name, random, value):
+        files = members(name)
+        manifest = json.loads(files[first := next(iter(files))])
+        parent, key = manifest, "content"
+        while isinstance(parent[key], dict | list) and parent[key] and random.random() < 0.93:
+            parent = parent[key]
+            key = random.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+        parent[key] = value
+        answers = fate(name, repack(files | {first: json.dumps(manifest)}))
+        refusals[answers is None] += 1
+        assert answers is None or len(answers) == len(EXPECTED[name])
+
+    check()
+    assert_both_happened(refusals)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_format_1_saved_again_gives_the_same_answers(name):
+    (load if name in MODELS else load_index)(FIXTURES / name).save("again")
+    assert use(name, "again") == use(name, FIXTURES / name)
 
 
 class Trap:
@@ -123,19 +167,16 @@ def test_foreign_and_newer_files_are_refused_and_no_code_runs():
     assert "not an rfbof model" in refusal("predict", "pickled", QUERY)
     assert "damaged model" in refusal("predict", repack(files | {"0.npy": npy(np.array([Trap()]))}), QUERY)
     assert not Path("sprung").exists()
-    newer = files["rfbof-model.json"].replace(b'"format": 1', b'"format": 2')
+    newer = files["rfbof-model.json"].replace(b'"format": 1', b'"format": 99')
     assert "newer rfbof" in refusal("predict", repack(files | {"rfbof-model.json": newer}), QUERY)
     assert "It is an rfbof index" in refusal("predict", FIXTURES / "sample.index", QUERY)
     assert "no model file" in refusal("predict", "missing", QUERY)
 
 
-def test_parts_that_would_share_work_must_have_the_same_shape():
-    files = members("svm.rfbof")
-    manifest = json.loads(files["rfbof-model.json"])
-    parts = manifest["content"]["encoder"]["parts"]
-    parts["twin"] = json.loads(json.dumps(parts["kmeans"]).replace(".npy", "-twin.npy"))
-    files |= {name.replace(".npy", "-twin.npy"): content for name, content in files.items() if ".npy" in name}
-    files[parts["twin"]["vocabulary"]["words"]["$array"]] = npy(np.zeros((1, 128), np.uint8))
-    with pytest.raises(RfbofError) as refused:
-        load(repack(files | {"rfbof-model.json": json.dumps(manifest)}))
-    assert "inconsistent vocabularies" in str(refused.value.__cause__)
+def test_parts_with_equal_settings_each_use_their_own_arrays():
+    (codebook,) = load(FIXTURES / "svm.rfbof").encoder.parts.values()
+    other = codebook.model_copy(update={"vocabulary": Vocabulary(words=np.zeros((1, 128), np.uint8))})
+    encoder = Encoder(reading=Reading(side=480), parts={"first": codebook, "other": other})
+    (vector,) = encode_tables([encoder], [QUERY])[0]
+    assert vector[:60].tolist() == load(FIXTURES / "svm.rfbof").transform([QUERY])[0].tolist()
+    assert vector[60] == 0.5  # One word holds every descriptor, in the first of two levels.

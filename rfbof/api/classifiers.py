@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfbof.api.recipes import choose
+from rfbof.classifiers.metrics import balanced_error
+from rfbof.core.cache import Cache
 from rfbof.core.errors import RfbofError, suggest, warn
 from rfbof.core.progress import track
 from rfbof.core.threads import use_jobs
-from rfbof.data.datasets import locate
 from rfbof.data.images import UnreadableImage
-from rfbof.data.screening import with_digests
-from rfbof.experiment.cache import Cache
-from rfbof.experiment.config import DatasetSettings
-from rfbof.experiment.plan import ConfigSource
-from rfbof.experiment.tasks import open_dataset, screen
-from rfbof.models.model import Model, as_model
-from rfbof.models.training import balanced_error, train_model
+from rfbof.data.opening import DatasetSettings, locate, open_dataset
+from rfbof.data.screening import screen, with_digests
+from rfbof.methods.config_file import ConfigSource
+from rfbof.methods.model import Model, as_model
+from rfbof.methods.presets import choose
+from rfbof.methods.training import train_model
 
 
 class Evaluation(NamedTuple):
@@ -47,8 +46,40 @@ def train(
     skip_unreadable: bool = False,
     estimate: bool = True,
 ) -> Model:
-    """Fit a model on class folders, a CSV or a named dataset. Of a dataset that is split, only the training part."""
-    pictures, settings, seed = choose("train", dataset, preset, config, method, overrides)
+    """Fit a classifier on labelled pictures, as `rfbof train` does.
+
+    Parameters
+    ----------
+    dataset : str or path-like
+        A folder, a label file, or a dataset's name. Of a dataset that comes split, only the training part is used.
+    preset : {"fast", "default", "best"}, optional
+        Trades time for accuracy. It is "default" unless `config` or `method` is given.
+    config : str, path-like or mapping, optional
+        A config, as for `run`.
+    method : str, optional
+        One of the config's methods or, without a config, a type such as "tn".
+    overrides : sequence of str, optional
+        Changes of the form "KEY=VALUE", as for `--set`.
+    jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one.
+    skip_unreadable : bool, default=False
+        Leave out pictures that cannot be read, instead of stopping.
+    estimate : bool, default=True
+        Cross-validate, to estimate the error on new pictures.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import rfbof
+    >>> model = rfbof.train("sample", preset="fast")
+    >>> model.estimate.n_images, model.estimate.error < 0.2
+    (200, True)
+    """
+    settings, seed, source, folder = choose("train", preset, config, method, overrides, locate(dataset))
+    pictures = open_dataset(source, folder)
     with use_jobs(jobs):
         pictures = screen(pictures, Cache(), skip_unreadable=skip_unreadable).with_role("train")
         pictures.check_trainable()
@@ -58,7 +89,34 @@ def train(
 def evaluate(
     model: Model | str | os.PathLike[str], dataset: str | os.PathLike[str], *, jobs: int | None = None
 ) -> Evaluation:
-    """Score a model on labelled pictures. Of a dataset that is split, only the test part."""
+    """Score a model on labelled pictures, as `rfbof evaluate` does.
+
+    Parameters
+    ----------
+    model : Model or path-like
+        The model, or its file.
+    dataset : str or path-like
+        A folder, a label file, or a dataset's name. Of a dataset that comes split, only the test part is used.
+    jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one.
+
+    Returns
+    -------
+    Evaluation
+        With the `error` and `balanced_accuracy`, the `labels` and what was `predicted`, and why any picture was
+        `unreadable`.
+
+    Examples
+    --------
+    >>> import shutil
+    >>> import rfbof
+    >>> from rfbof.data.sample import sample_root
+    >>> old = shutil.copytree(sample_root(), "old", ignore=shutil.ignore_patterns("3?.png"))
+    >>> new = shutil.copytree(sample_root(), "new", ignore=shutil.ignore_patterns("[012]?.png"))
+    >>> scored = rfbof.evaluate(rfbof.train(old, preset="fast", estimate=False), new)
+    >>> len(scored.labels), scored.error < 0.2
+    (50, True)
+    """
     model, place = as_model(model), locate(dataset)
     pictures = open_dataset(DatasetSettings.of(**place), Path()).labelled().with_role("test")
     present = dict.fromkeys(example.label for example in pictures.examples)

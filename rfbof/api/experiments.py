@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from rfbof.experiment.cache import digest
-from rfbof.experiment.plan import ConfigSource, load_plan
-from rfbof.experiment.results import check_folder, gather, read_results, write_files
+from rfbof.core.cache import digest
+from rfbof.experiment.gather import gather
+from rfbof.experiment.plan import load_plan
+from rfbof.experiment.results import check_folder, write_files
 from rfbof.experiment.runner import run_plan
+from rfbof.methods.config_file import ConfigSource
 from rfbof.report.run_report import Report
 
 
@@ -30,20 +32,42 @@ def run(
     scheduler: str | None = None,
     skip_unreadable: bool = False,
 ) -> Report:
-    """Run a config file, a shipped config or a mapping, and write its results folder.
+    """Run an experiment and write its results folder, as `rfbof run` does.
 
-    The returned report has `summary`, a pandas table, and `folder`.
+    Parameters
+    ----------
+    config : str, path-like or mapping
+        A YAML file, the name of a shipped config, or the same keys as a mapping.
+    overrides : sequence of str, optional
+        Changes of the form "KEY=VALUE", as for `--set`.
+    out : str or path-like, optional
+        The results folder. By default it is under results/, with the config's name.
+    jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one.
+    fresh : bool, default=False
+        Compute everything, even what is cached.
+    scheduler : str, optional
+        The address of a Dask scheduler to send the work to.
+    skip_unreadable : bool, default=False
+        Leave out pictures that cannot be read, instead of stopping.
+
+    Returns
+    -------
+    Report
+        With `summary`, a pandas table of each method's error, and `folder`.
+
+    Examples
+    --------
+    >>> import rfbof
+    >>> config = {"dataset": "sample", "splits": {"folds": 2}, "methods": {"whole": {"type": "global"}}}
+    >>> report = rfbof.run(config, out="shapes-results")
+    >>> report.summary[["method", "n_splits"]].to_numpy().tolist()
+    [['whole', 2]]
     """
     plan = load_plan(config, overrides)
     folder = Path(out) if out else default_folder(plan.name, overrides)
     check_folder(folder)
-    results = gather(run_plan(plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable), jobs)
+    results = gather(run_plan(plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable))
     report = Report(results, folder)
     write_files(folder, results.files() | report.files())
-    return report
-
-
-def rebuild_report(folder: Path) -> Report:
-    report = Report(read_results(folder), folder)
-    write_files(folder, report.files())
     return report

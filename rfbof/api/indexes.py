@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rfbof.api.recipes import choose
 from rfbof.core.errors import RfbofError
 from rfbof.core.storage import check_destination
 from rfbof.core.threads import use_jobs
-from rfbof.experiment.plan import ConfigSource
-from rfbof.models.index import Index, load_index
-from rfbof.models.indexing import Update, update_index
+from rfbof.data.opening import locate, open_dataset
+from rfbof.methods.config_file import ConfigSource
+from rfbof.methods.presets import choose
+from rfbof.search.index import Index, load_index
+from rfbof.search.indexing import Update, update_index
 
 
 def build_index(
@@ -24,10 +25,36 @@ def build_index(
     jobs: int | None = None,
     fresh: bool = False,
 ) -> Update:
-    """Index a dataset, labelled or not, into `path`. An index there is updated, and keeps its method unless told."""
+    """Index pictures for search, or bring an index up to date, as `rfbof index` does.
+
+    Parameters
+    ----------
+    dataset : str or path-like
+        A folder, with or without classes, a label file, or a dataset's name.
+    path : str or path-like
+        The index's file. One that is there is updated, and keeps its method unless another is given.
+    preset, config, method, overrides, jobs
+        As for `train`.
+    fresh : bool, default=False
+        Start again instead of updating.
+
+    Returns
+    -------
+    Update
+        With the `index`, the numbers of pictures `described`, `reused` and `removed`, and why any were `unreadable`.
+
+    Examples
+    --------
+    >>> import rfbof
+    >>> rfbof.build_index("sample", "shapes.index", preset="fast").described
+    200
+    >>> rfbof.build_index("sample", "shapes.index").described
+    0
+    """
     path = Path(path)
     check_destination(path, Index)
-    pictures, settings, seed = choose("index", dataset, preset, config, method, overrides)
+    settings, seed, source, folder = choose("index", preset, config, method, overrides, locate(dataset))
+    pictures = open_dataset(source, folder)
     old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
     if old and not (preset or config or method):
         if not overrides:

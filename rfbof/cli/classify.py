@@ -29,7 +29,7 @@ def train(dataset: str, out: Path, **options: Any) -> None:
     """
     from rfbof.api import classifiers
     from rfbof.core.storage import check_destination
-    from rfbof.models.model import Model
+    from rfbof.methods.model import Model
 
     check_destination(out, Model)
     model = classifiers.train(dataset, **options)
@@ -59,7 +59,7 @@ def predict(model: Path, paths: tuple[str, ...], top: int, as_json: bool, jobs: 
     """
     from rfbof.core.threads import use_jobs
     from rfbof.data.folders import expand_paths
-    from rfbof.models.model import load
+    from rfbof.methods.model import load
 
     loaded, images, failures = load(model), list(expand_paths(paths)), Failures()
     columns, separator = ("image", "predicted", "confidence"), ""
@@ -91,7 +91,7 @@ def evaluate(model: Path, dataset: str, jobs: int | None) -> None:
       rfbof evaluate flowers.rfbof more-flowers/
     """
     from rfbof.api import classifiers
-    from rfbof.models.model import load
+    from rfbof.methods.model import load
     from rfbof.report.markup import as_text
     from rfbof.report.tables import evaluation_table
 
@@ -119,8 +119,8 @@ def explain(model: Path, image: Path, out: Path, label: str | None) -> None:
     Example:
       rfbof explain flowers.rfbof rose.jpg -o why.png
     """
-    from rfbof.models import explain
-    from rfbof.models.model import load
+    from rfbof.methods import explain
+    from rfbof.methods.model import load
     from rfbof.report.heat_map import save_heat_map
 
     if out.exists() and any(path.exists() and out.samefile(path) for path in (image, model)):

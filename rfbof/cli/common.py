@@ -11,12 +11,15 @@ from typing import Any, TypeVar
 
 import click
 
-from rfbof.core.errors import RfbofError, RfbofWarning
+from rfbof.core.errors import FurtherPagesWarning, RfbofError, RfbofWarning
 
 Result = TypeVar("Result")
 
+MOST_PAGE_WARNINGS = 3
 PATH = click.Path(path_type=Path)
-jobs_option = click.option("--jobs", "-j", type=int, help="Threads to use. The default is every core.")
+jobs_option = click.option(
+    "--jobs", "-j", type=int, help="Threads to use. The default is every core, and -2 is all but one."
+)
 set_option = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a config key.")
 skip_option = click.option("--skip-unreadable", is_flag=True, help="Leave out pictures that cannot be read.")
 
@@ -39,9 +42,9 @@ class Refusal(click.ClickException):
 
 def note(message: str) -> None:
     """Print on stderr, above any progress bar."""
-    from tqdm import tqdm
+    from rfbof.core import progress  # Not at the top, since `--help` needs no tqdm.
 
-    tqdm.write(message, file=sys.stderr)
+    progress.note(message)
 
 
 class Failures:
@@ -68,14 +71,22 @@ class Failures:
 
 
 def _show_warnings_once() -> None:
-    shown, default = set(), warnings.showwarning
+    shown: set[str] = set()
+    with_pages: set[str] = set()
+    default = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *where: Any) -> None:
-        if category is not RfbofWarning:
+        if not issubclass(category, RfbofWarning):
             default(message, category, *where)
-        elif str(message) not in shown:
-            shown.add(str(message))
-            note(f"Warning: {message}")
+            return
+        text = str(message)
+        if category is FurtherPagesWarning and text not in shown:
+            with_pages.add(text)
+            if len(with_pages) > MOST_PAGE_WARNINGS:
+                text = "More TIFFs have several pages, and only the first page of each is read."
+        if text not in shown:
+            shown.add(text)
+            note(f"Warning: {text}")
 
     warnings.showwarning = show  # type: ignore[assignment]
     warnings.simplefilter("always", RfbofWarning)

@@ -44,14 +44,14 @@ def fetch(name: str, source: str | None) -> None:
     Example:
       rfbof fetch caltech101 --from ~/Downloads/caltech-101.zip
     """
-    from rfbof.data import catalogue, datasets, fetch
+    from rfbof.data import catalogue, fetch, opening
 
     if name not in catalogue.NAMES:
         raise RfbofError(f"Unknown dataset '{name}'. {suggest(name, catalogue.NAMES)}")
     download = catalogue.DOWNLOADS.get(name)
     if download and download.is_present:
         note(f"{name} is already there. To fetch it again, remove the folder.")
-    click.echo(fetch.fetch(download, source) if download else datasets.named_root(name))
+    click.echo(fetch.fetch(download, source) if download else opening.named_root(name))
 
 
 @click.command(cls=Command)
@@ -63,7 +63,7 @@ def report(folder: Path) -> None:
     Example:
       rfbof report results/caltech5
     """
-    from rfbof.api.experiments import rebuild_report
+    from rfbof.api.reports import rebuild_report
 
     click.echo(rebuild_report(folder).text(), nl=False)
 
@@ -106,7 +106,7 @@ def cache(clear: bool) -> None:
     Example:
       rfbof cache --clear
     """
-    from rfbof.experiment.cache import Cache, size_limit
+    from rfbof.core.cache import Cache, size_limit
 
     store = Cache()
     if clear:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from rfbof.cli.common import PATH, Command, Failures, jobs_option, recipe_options
-from rfbof.core.errors import RfbofError
+from rfbof.core.errors import RfbofError, counted
 from rfbof.core.spreadsheet import write_rows
 
 
@@ -29,10 +29,9 @@ def index(dataset: str, out: Path, **options: Any) -> None:
 
     update, failures = build_index(dataset, out, **options), Failures()
     failures.add(update.unreadable)
-    count = len(update.index.images)
     click.echo(
-        f"{out} holds {count} image{'s' * (count != 1)}: {update.described} new or changed, {update.reused} unchanged, "
-        f"{update.removed} removed."
+        f"{out} holds {counted(len(update.index.images), 'image')}: {update.described} new or changed, "
+        f"{update.reused} unchanged, {update.removed} removed."
     )
     failures.finish()
 
@@ -61,7 +60,7 @@ def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: in
     from rfbof.core.files import check_writable, replacing
     from rfbof.core.threads import use_jobs
     from rfbof.data.folders import expand_paths
-    from rfbof.models.index import load_index
+    from rfbof.search.index import load_index
 
     if html:
         check_writable(html.parent)
@@ -77,10 +76,10 @@ def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: in
             with replacing(html) as file:
                 file.write(contact_sheet(everything).encode(errors="replace"))
         for number, answer in enumerate(answers):
-            write_rows(sys.stdout, [("query", "rank", "image", "label", "distance")] * (number == 0))
-            write_rows(
-                sys.stdout, ((answer.query, n, *m[:2], round(m.distance, 6)) for n, m in enumerate(answer.matches, 1))
-            )
+            if number == 0:
+                write_rows(sys.stdout, [("query", "rank", "image", "label", "distance")])
+            for rank, match in enumerate(answer.matches, 1):
+                write_rows(sys.stdout, [(answer.query, rank, match.image, match.label, round(match.distance, 6))])
     failures.finish()
 
 

@@ -1,15 +1,19 @@
 """OOB: for each class but the last, a histogram of the descriptors' out-of-bag vote shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from rfbof.codebooks.base import Assignment, CodebookSettings, Moments
-from rfbof.codebooks.vocabulary import TreeSettings, Vocabulary
+from rfbof.codebooks.codebook import Assignment, Codebook, CodebookSettings
+from rfbof.codebooks.vocabulary import TreeSettings
 from rfbof.core.errors import warn
 from rfbof.core.schema import Count
 from rfbof.core.simd import kernel
+from rfbof.core.stages import shared
+from rfbof.descriptors.part import Evidence, Part
+from rfbof.descriptors.picture import Picture
+from rfbof.forest.trees import Leaves
 
 u64 = np.uint64
 
@@ -31,22 +35,46 @@ def _count_shares(votes: np.ndarray, cells: np.ndarray, n_cells: int, bins: int)
     return counts, counted
 
 
-class OOBSettings(TreeSettings, CodebookSettings):
-    type: Literal["oob"] = "oob"
-    bins: Annotated[Count, Field(le=4096)] = 16
+@shared
+def _votes(assignment: Assignment) -> np.ndarray:
+    """Each descriptor's hard votes by class: out of bag for a training picture, and from every tree otherwise."""
+    vocabulary = assignment.vocabulary
+    assert vocabulary.trees
+    leaves = Leaves(vocabulary.trees, assignment.slots, len(assignment.rows))
+    if vocabulary.bagging and assignment.training_row is not None:
+        return vocabulary.bagging.oob_votes(leaves, assignment.training_row)
+    return leaves.votes()
 
-    def vocabulary_settings(self) -> TreeSettings:
-        return self.only(TreeSettings)
 
-    def cell_width(self, vocabulary: Vocabulary) -> int:
-        assert vocabulary.trees
-        return (vocabulary.trees.n_classes - 1) * self.bins
+class VoteHistograms(Codebook):
+    settings: "OOBSettings"
 
-    def pool(self, assignment: Assignment, moments: Moments | None) -> np.ndarray:
-        counts, counted = _count_shares(assignment.votes(), self.cells(assignment.bag), self.n_cells, self.bins)
+    @property
+    def cell_width(self) -> int:
+        assert self.vocabulary.trees
+        return (self.vocabulary.trees.n_classes - 1) * self.settings.bins
+
+    def pool(self, assignment: Assignment) -> np.ndarray:
+        settings = self.settings
+        cells = settings.cells(assignment.bag)
+        counts, counted = _count_shares(_votes(assignment), cells, settings.n_cells, settings.bins)
         if len(assignment.rows) and not counted:
             warn(
                 "Every tree drew some training image, so its OOB histogram is empty. "
                 "Each class needs 2 images or more, and enough trees."
             )
-        return np.divide(counts.reshape(self.n_cells, -1), max(counted, 1), dtype=np.float32)
+        return np.divide(counts.reshape(settings.n_cells, -1), max(counted, 1), dtype=np.float32)
+
+    def share_score(self, picture: Picture, terms: np.ndarray) -> Evidence | None:
+        return None  # Its columns are not slots.
+
+
+class OOBSettings(TreeSettings, CodebookSettings):
+    record: ClassVar[type[Part]] = VoteHistograms
+    counts_out_of_bag: ClassVar[bool] = True
+
+    type: Literal["oob"] = "oob"
+    bins: Annotated[Count, Field(le=4096)] = 16
+
+    def vocabulary_settings(self) -> TreeSettings:
+        return self.only(TreeSettings)

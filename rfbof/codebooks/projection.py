@@ -5,16 +5,17 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from rfbof.codebooks.sampling import Sample
 from rfbof.core.errors import RfbofError
-from rfbof.core.schema import Count, Floats1D, Floats2D, Record, Settings, require
+from rfbof.core.schema import Count, Floats1D, Floats2D, KeyRecord, Settings, require
 from rfbof.core.seeds import generator
 from rfbof.core.simd import kernel
-from rfbof.core.threads import blocks, serial_libraries
+from rfbof.core.threads import serial_libraries, slices
+from rfbof.descriptors.bags import NEEDS_KEYPOINTS
+from rfbof.descriptors.sampling import Sample
 
 FIT_ROWS = 50_000
 CLIPPED_SHARE = 0.0005  # At each end of a column, so that outliers do not waste the 256 levels.
-BLOCK_ROWS = 2048
+SLICE_ROWS = 2048
 f32, u64 = np.float32, np.uint64
 
 
@@ -47,7 +48,7 @@ def _quantise(values: np.ndarray, centre: np.ndarray, scale: np.ndarray, out: np
             target[k] = np.int32(min(max((row[k] - centre[k]) * scale[k] + f32(128.5), f32(0)), f32(255)))
 
 
-class Projection(Record):
+class Projection(KeyRecord):
     """Column k of the result is `(value − centre[k]) × scale[k] + 128`, rounded and clipped."""
 
     n_inputs: Count
@@ -59,10 +60,11 @@ class Projection(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        n_inputs, n_outputs = (self.n_inputs,) * 2 if self.matrix is None else self.matrix.shape
-        require(
-            n_inputs == self.n_inputs and len(self.centre) == self.width == n_outputs + 2 * self.position, "projection"
-        )
+        n_inputs, n_outputs = (self.n_inputs, self.n_inputs) if self.matrix is None else self.matrix.shape
+        if self.position:
+            n_outputs += 2
+        require(n_inputs == self.n_inputs, "projection")
+        require(len(self.centre) == len(self.scale) == n_outputs, "projection")
         return self
 
     @property
@@ -80,8 +82,8 @@ class Projection(Record):
         if self.keeps_bytes and descriptors.dtype == np.uint8:
             return np.ascontiguousarray(descriptors)
         out = np.empty((len(descriptors), self.width), np.uint8)
-        for block in blocks(len(descriptors), BLOCK_ROWS):
-            _quantise(_values(descriptors[block], self.root, self.matrix), self.centre, self.scale, out[block], 0)
+        for rows in slices(len(descriptors), SLICE_ROWS):
+            _quantise(_values(descriptors[rows], self.root, self.matrix), self.centre, self.scale, out[rows], 0)
         if self.position:
             _quantise(np.ascontiguousarray(positions), self.centre[-2:], self.scale[-2:], out, self.width - 2)
         return out
@@ -102,29 +104,44 @@ def _principal_axes(values: np.ndarray, count: int, whiten: float) -> np.ndarray
     return np.ascontiguousarray(axes[:, ::-1][:, :count] / variances ** (whiten / 2), np.float32)
 
 
+def _centre_and_scale(values: np.ndarray, position: float, same_scale: bool) -> tuple[np.ndarray, np.ndarray]:
+    low, high = np.quantile(values, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], axis=0)
+    is_nearly_constant = low >= high
+    low = np.where(is_nearly_constant, values.min(axis=0), low)
+    high = np.where(is_nearly_constant, values.max(axis=0), high)
+    centre = (low + high) / 2
+    span = high - low
+    gain = np.ones(len(span))
+    if position:
+        # A uniform position has variance 1/12, so this makes its spread `position` times an average column's.
+        reach = position * np.sqrt(12 * values.var(axis=0, dtype=np.float64).mean()) or 1
+        centre = np.append(centre, [0.5, 0.5])
+        span = np.append(span, [reach, reach])
+        gain = np.append(gain, [reach, reach])
+    if same_scale:
+        span = np.full_like(span, span.max())
+    return centre, 254 * gain / np.where(span > 1e-30, span, 1)
+
+
 def fit_projection(sample: Sample, settings: ProjectionSettings, seed: int, *, keep_distances: bool) -> Projection:
-    """With `keep_distances` every column gets the same scale. Otherwise each fills the 256 levels, as suits trees."""
+    """With `keep_distances` every column gets the same scale. Otherwise each float column fills the 256 levels."""
+    if settings.position and sample.positions is None:
+        raise RfbofError(NEEDS_KEYPOINTS)
     n_rows, n_inputs = sample.rows.shape
-    matrix, centre, scale = None, np.full(n_inputs, 128.0), np.ones(n_inputs)
-    rows = sample.rows[np.sort(generator(seed, "projection").choice(n_rows, min(n_rows, FIT_ROWS), replace=False))]
-    if settings.root or settings.pca or settings.position or rows.dtype != np.uint8:
+    are_bytes = sample.rows.dtype == np.uint8
+    matrix = None
+    if are_bytes and not (settings.root or settings.pca or settings.position):
+        centre = np.full(n_inputs, 128)
+        scale = np.ones(n_inputs)
+    else:
+        chosen = generator(seed, "projection").choice(n_rows, min(n_rows, FIT_ROWS), replace=False)
+        rows = sample.rows[np.sort(chosen)]
         with serial_libraries():
             if settings.pca:
                 matrix = _principal_axes(_values(rows, settings.root), settings.pca, settings.whiten)
             values = _values(rows, settings.root, matrix)
-        low, high = np.quantile(values, [CLIPPED_SHARE, 1 - CLIPPED_SHARE], axis=0)
-        low, high = np.where(low < high, low, values.min(axis=0)), np.where(low < high, high, values.max(axis=0))
-        centre, span, gain = (low + high) / 2, high - low, np.ones(len(low))
-        if settings.position:
-            # A uniform position has variance 1/12, so this makes its spread `position` times an average column's.
-            reach = settings.position * np.sqrt(12 * values.var(axis=0, dtype=np.float64).mean()) or 1
-            centre, span, gain = (
-                np.append(centre, [0.5] * 2),
-                np.append(span, [reach] * 2),
-                np.append(gain, [reach] * 2),
-            )
-        span = np.full_like(span, span.max()) if keep_distances else span
-        scale = 254 * gain / np.where(span > 1e-30, span, 1)
+        # The columns of byte descriptors already have one unit, where those of floats may have any.
+        centre, scale = _centre_and_scale(values, settings.position, same_scale=keep_distances or are_bytes)
     return Projection(
         n_inputs=n_inputs,
         root=settings.root,

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rfbof.codebooks.base import CodebookSettings
+from rfbof.codebooks.codebook import CodebookSettings
 from rfbof.codebooks.vocabulary import TreeSettings
 
 

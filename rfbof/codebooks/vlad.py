@@ -3,16 +3,21 @@
 With `order: 2` their spread is compared too, which makes it a Fisher vector with hard assignment.
 """
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from rfbof.codebooks.base import Assignment, CodebookSettings, Moments
-from rfbof.codebooks.vocabulary import TreeSettings, Vocabulary, WordSettings
-from rfbof.core.schema import Count
+from rfbof.codebooks.codebook import Assignment, Codebook, CodebookSettings
+from rfbof.codebooks.learning import ROWS_PER_TASK, VocabularyRecipe, learned_vocabulary, projected_sample
+from rfbof.codebooks.vocabulary import TreeSettings, VocabularySettings, WordSettings
+from rfbof.core.schema import Count, Floats2D, Record, require
 from rfbof.core.simd import kernel
-from rfbof.core.threads import blocks, parallel_map
+from rfbof.core.stages import kept
+from rfbof.core.threads import parallel_each, slices
+from rfbof.descriptors.layout import BlockKind
+from rfbof.descriptors.part import Part
+from rfbof.descriptors.training_set import TrainingSet
 
 f32, u64 = np.float32, np.uint64
 
@@ -61,17 +66,30 @@ def _normalise(sums: np.ndarray, counts: np.ndarray, deviation: np.ndarray, orde
     return out
 
 
-def measure_moments(rows: np.ndarray, vocabulary: Vocabulary) -> Moments:
-    middle = np.full((vocabulary.size, rows.shape[1]), 128, np.float32)
+class Moments(Record):
+    """The mean and standard deviation of the sampled rows in each slot."""
 
-    def measure(block: slice) -> tuple[np.ndarray, np.ndarray]:
-        cells = np.zeros((1, len(rows[block])), np.uint32)
-        return _sum_residuals(rows[block], vocabulary.assign(rows[block]), cells, 1, middle)
+    mean: Floats2D
+    deviation: Floats2D
 
-    sums, counts = np.zeros((len(middle), 2, rows.shape[1])), np.zeros((len(middle), 1))
-    for part, count in parallel_map(measure, blocks(len(rows), 32768)):
-        sums += part[0]
-        counts += count.T
+
+@kept(Moments)
+def _learned_moments(training: TrainingSet, recipe: VocabularyRecipe) -> Moments:
+    rows = projected_sample(training, recipe).rows
+    vocabulary = learned_vocabulary(training, recipe)
+    middle = np.full((vocabulary.size, vocabulary.width), 128, np.float32)
+    sums = np.zeros((vocabulary.size, 2, vocabulary.width))
+    counts = np.zeros((vocabulary.size, 1))
+
+    def measure(some: slice) -> tuple[np.ndarray, np.ndarray]:
+        one_cell = np.zeros((1, len(rows[some])), np.uint32)
+        return _sum_residuals(rows[some], vocabulary.assign(rows[some]), one_cell, 1, middle)
+
+    def add(measured: tuple[np.ndarray, np.ndarray]) -> None:
+        sums[:] += measured[0][0]
+        counts[:] += measured[1].T
+
+    parallel_each(measure, slices(len(rows), ROWS_PER_TASK), add)
     mean = sums[:, 0] / np.maximum(counts, 1)
     scatter = np.maximum(sums[:, 1] - counts * mean**2, 0)
     # Ten imaginary rows of average spread, and one level of noise, keep a small slot's deviation sensible.
@@ -79,10 +97,35 @@ def measure_moments(rows: np.ndarray, vocabulary: Vocabulary) -> Moments:
     return Moments(mean=(mean + 128).astype(np.float32), deviation=np.sqrt(variance).astype(np.float32))
 
 
+class Residuals(Codebook):
+    block_kind: ClassVar[BlockKind] = "plain"
+
+    settings: "VLADSettings"
+    moments: Moments
+
+    @model_validator(mode="after")
+    def _check_moments(self) -> Self:
+        shape = self.vocabulary.size, self.vocabulary.width
+        require(self.moments.mean.shape == self.moments.deviation.shape == shape, "moments")
+        require(self.moments.deviation.min() > 0, "moments")
+        return self
+
+    @property
+    def cell_width(self) -> int:
+        return self.vocabulary.size * self.settings.order * self.vocabulary.width
+
+    def pool(self, assignment: Assignment) -> np.ndarray:
+        settings = self.settings
+        cells = settings.cells(assignment.bag)
+        sums, counts = _sum_residuals(assignment.rows, assignment.slots, cells, settings.n_cells, self.moments.mean)
+        pooled = _normalise(sums, counts, self.moments.deviation, settings.order).reshape(settings.n_cells, -1)
+        pooled /= np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
+        return pooled / max(np.linalg.norm(pooled), np.float32(1e-12))
+
+
 class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
-    column_kind: ClassVar[Literal["histogram", "plain"]] = "plain"
+    record: ClassVar[type[Part]] = Residuals
     uses_distances: ClassVar[bool] = True
-    needs_moments: ClassVar[bool] = True
 
     type: Literal["vlad"] = "vlad"
     over: Literal["words", "leaves"] = "words"
@@ -91,17 +134,8 @@ class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
     trees: Count = 4
     depth: Count | None = 6
 
-    def vocabulary_settings(self) -> WordSettings | TreeSettings:
+    def vocabulary_settings(self) -> VocabularySettings:
         return self.only(WordSettings) if self.over == "words" else self.only(TreeSettings)
 
-    def cell_width(self, vocabulary: Vocabulary) -> int:
-        return vocabulary.size * self.order * vocabulary.width
-
-    def pool(self, assignment: Assignment, moments: Moments | None) -> np.ndarray:
-        assert moments
-        sums, counts = _sum_residuals(
-            assignment.rows, assignment.slots, self.cells(assignment.bag), self.n_cells, moments.mean
-        )
-        cells = _normalise(sums, counts, moments.deviation, self.order).reshape(self.n_cells, -1)
-        cells /= np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1e-12)
-        return cells / max(np.linalg.norm(cells), np.float32(1e-12))
+    def learn(self, training: TrainingSet, **learned: Any) -> Part:
+        return super().learn(training, moments=_learned_moments(training, self.recipe), **learned)

@@ -1,4 +1,4 @@
-"""The second stage: k-means words or RF_desc, learned from a sample. Either sends each descriptor to slots."""
+"""Vocabularies: k-means words or RF_desc, learned from a sample. Either sends each descriptor to slots."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,26 +9,23 @@ from pydantic import model_validator
 
 from rfbof.codebooks.lloyd import fit_words
 from rfbof.codebooks.nearest_kernel import MAX_WIDTH, nearest_words, pack_rows, pack_words
-from rfbof.codebooks.sampling import pick_rows
 from rfbof.core.errors import RfbofError
-from rfbof.core.progress import stage
-from rfbof.core.schema import Bytes2D, Count, Ints1D, Record, Settings, require
+from rfbof.core.progress import timed
+from rfbof.core.schema import Bytes2D, Count, Ints1D, KeyRecord, Record, Settings, require
 from rfbof.core.seeds import derive_seed
+from rfbof.descriptors.sampling import pick_rows
+from rfbof.descriptors.training_set import TrainingSet
 from rfbof.forest.grow import InBag, grow_forest
 from rfbof.forest.trees import Leaves, Trees
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What a vocabulary learns from: the projected sample, and each bag's row count, class and bootstrap group."""
+class ProjectedSample:
+    """What a vocabulary learns from: uint8 rows, how many came from each bag, and the most that could."""
 
     rows: np.ndarray
     counts: np.ndarray
     quota: int
-    labels: np.ndarray
-    groups: np.ndarray
-    n_classes: int
-    seed: int
 
 
 class Bagging(Record):
@@ -48,14 +45,15 @@ class Bagging(Record):
         return leaves.oob_votes(self.in_bag.between(start, start + len(rows)), rows)
 
 
-class Vocabulary(Record):
+class Vocabulary(KeyRecord):
     words: Bytes2D | None = None
     trees: Trees | None = None
     bagging: Bagging | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require((self.words is None) != (self.trees is None) and self.size and self.width, "vocabulary")
+        require((self.words is None) != (self.trees is None), "vocabulary")
+        require(self.size and self.width, "vocabulary")
         return self
 
     @property
@@ -77,51 +75,62 @@ class Vocabulary(Record):
             return self.trees.traverse(rows).padded
         return nearest_words(pack_rows(rows), *self._packed_words)[None]
 
+    def without_bagging(self) -> "Vocabulary":
+        return Vocabulary(trees=self.trees) if self.bagging else self
 
-class WordSettings(Settings):
+
+class VocabularySettings(Settings):
+    def learn_vocabulary(self, sample: ProjectedSample, training: TrainingSet) -> Vocabulary:
+        raise NotImplementedError
+
+
+class WordSettings(VocabularySettings):
     words: Count = 600
     iterations: Count = 20
 
-    def learn(self, lesson: Lesson) -> Vocabulary:
-        n_rows, width = lesson.rows.shape
+    def learn_vocabulary(self, sample: ProjectedSample, training: TrainingSet) -> Vocabulary:
+        n_rows, width = sample.rows.shape
         if n_rows < self.words:
+            remedy = " or raise descriptors.sample" if sample.counts.max() == sample.quota else ", or add pictures"
             raise RfbofError(
                 f"The training images give {n_rows} descriptors, fewer than the {self.words} words. "
-                "Lower 'words' (methods.NAME.words, or methods.NAME.parts.PART.words in a fusion)"
-                + (" or raise descriptors.sample." if lesson.counts.max() == lesson.quota else ", or add pictures.")
+                f"Lower 'words' (methods.NAME.words, or methods.NAME.parts.PART.words in a fusion){remedy}."
             )
         if width > MAX_WIDTH:
             raise RfbofError(f"The descriptors have {width} values and the limit is {MAX_WIDTH}. Set 'pca'.")
-        with stage("k-means"):
-            return Vocabulary(words=fit_words(lesson.rows, self.words, self.iterations, lesson.seed))
+        with timed("k-means"):
+            return Vocabulary(words=fit_words(sample.rows, self.words, self.iterations, training.seed))
 
 
-class TreeSettings(Settings):
+class TreeSettings(VocabularySettings):
     trees: Count = 50
     depth: Count | None = 12
     min_leaf: Count = 10
     bootstrap: Literal["image", "descriptor"] = "image"
 
-    def learn(self, lesson: Lesson) -> Vocabulary:
-        if lesson.n_classes < 2:
+    def learn_vocabulary(self, sample: ProjectedSample, training: TrainingSet) -> Vocabulary:
+        if training.n_classes < 2:
             raise RfbofError(
                 "A forest codebook learns from labels of at least 2 classes, and got 1 class or no labels."
             )
+
+        def for_each_row(by_bag: np.ndarray) -> np.ndarray:
+            return np.repeat(by_bag.astype(np.int32), sample.counts)
+
         by_image = self.bootstrap == "image"
-        with stage("descriptor forest"):
+        with timed("descriptor forest"):
             trees, in_bag = grow_forest(
-                lesson.rows,
-                np.repeat(lesson.labels.astype(np.int32), lesson.counts),
-                n_classes=lesson.n_classes,
+                sample.rows,
+                for_each_row(training.labels),
+                n_classes=training.n_classes,
                 trees=self.trees,
                 depth=self.depth,
                 min_leaf=self.min_leaf,
-                seed=derive_seed(lesson.seed, "descriptor forest"),
-                groups=np.repeat(lesson.groups.astype(np.int32), lesson.counts) if by_image else None,
+                seed=derive_seed(training.seed, "descriptor forest"),
+                groups=for_each_row(training.groups) if by_image else None,
             )
+        starts = training.groups if by_image else sample.counts.cumsum() - sample.counts
         # A bag with no descriptors may have a group past the last one drawn. It has no votes to withhold.
-        starts = np.where(lesson.counts > 0, lesson.groups if by_image else lesson.counts.cumsum() - lesson.counts, 0)
-        bagging = Bagging(
-            in_bag=in_bag, by_image=by_image, starts=starts.astype(np.int32), quota=lesson.quota, seed=lesson.seed
-        )
+        starts = np.where(sample.counts > 0, starts, 0).astype(np.int32)
+        bagging = Bagging(in_bag=in_bag, by_image=by_image, starts=starts, quota=sample.quota, seed=training.seed)
         return Vocabulary(trees=trees, bagging=bagging)

@@ -6,15 +6,55 @@ from difflib import SequenceMatcher
 
 
 class RfbofError(ValueError):
-    """A problem with the input. The message names the cause and the remedy."""
+    """A problem with the input. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> import rfbof
+    >>> try:
+    ...     rfbof.load("missing.rfbof")
+    ... except rfbof.RfbofError as error:
+    ...     print(error)
+    There is no model file at missing.rfbof.
+    """
 
 
 class RfbofWarning(UserWarning):
-    """Something about the input that the user should know, though the work goes on."""
+    """Something about the input that the user should know, though the work goes on.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import numpy as np
+    >>> import rfbof
+    >>> with warnings.catch_warnings(record=True, action="always", category=rfbof.RfbofWarning) as caught:
+    ...     vectors = rfbof.GlobalFeatures().transform([np.zeros((64, 64), np.uint8)])
+    >>> print(caught[0].message)
+    image 0 is blank, tiny or very thin, so there is nothing in it to describe.
+    """
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, RfbofWarning, stacklevel=2)
+class FurtherPagesWarning(RfbofWarning):
+    """A TIFF has pages after the first. A whole dataset may, so a command names only the first few."""
+
+
+def warn(message: str, category: type[RfbofWarning] = RfbofWarning) -> None:
+    warnings.warn(message, category, stacklevel=2)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 image" or "1,200 images"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {plural or noun + 's'}"
+
+
+def abridged(names: Iterable[str], most: int = 20) -> str:
+    """The first few names, with commas between them."""
+    names = list(names)
+    if len(names) > most:
+        names = [*names[:most], "…"]
+    return ", ".join(names)
 
 
 def suggest(typed: str, valid: Iterable[str]) -> str:
@@ -28,8 +68,11 @@ def suggest(typed: str, valid: Iterable[str]) -> str:
 
     if names and likeness(nearest := max(names, key=likeness)) >= 0.62:
         return f"Did you mean '{nearest}'?"
-    return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
+    return f"Choose from: {abridged(names)}."
 
 
-def bullets(lines: Iterable[object]) -> str:
+def bullets(lines: Iterable[object], most: int | None = None) -> str:
+    lines = list(lines)
+    if most is not None and len(lines) > most:
+        lines = [*lines[:most], f"… and {len(lines) - most:,} more"]
     return "".join(f"\n  - {line}" for line in lines)

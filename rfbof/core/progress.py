@@ -1,6 +1,7 @@
-"""Progress bars and seconds per stage. Both are off unless a caller asks for them."""
+"""Notes, progress bars and seconds for each step. All are off unless a caller asks for them."""
 
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,9 +18,18 @@ _announced: list[set[str]] = []  # Not a context variable, since pool threads an
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
 
 
+class Bar(tqdm):
+    """Without tqdm's lasting thread, and without its lock, which fixes how multiprocessing starts processes."""
+
+    monitor_interval = 0
+
+
+Bar.set_lock(threading.RLock())
+
+
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Draw progress bars on stderr inside the block."""
+    """Write notes and progress bars to stderr inside the block."""
     token = _visible.set(True)
     _announced.append(set())
     try:
@@ -29,33 +39,40 @@ def show_progress() -> Iterator[None]:
         _visible.reset(token)
 
 
+def note(message: str) -> None:
+    """Print on stderr, above any progress bar."""
+    Bar.write(message, file=sys.stderr)
+
+
 def announce_once(message: str) -> None:
     if _announced and message not in _announced[-1]:
         _announced[-1].add(message)
-        tqdm.write(message, file=sys.stderr)
+        note(message)
 
 
-def bar(description: str, total: int | None, unit: str, *, overall: bool = False, **options: Any) -> tqdm:
+def bar(title: str, total: int | None, unit: str, *, overall: bool = False, **options: Any) -> Bar:
     """A bar with the time remaining. A log file gets only the `overall` one, and seldom."""
-    terminal = sys.stderr.isatty()
-    return tqdm(
-        desc=description,
+    is_terminal = sys.stderr.isatty()
+    is_shown = _visible.get() and (is_terminal or overall)
+    options.setdefault("delay", 0 if overall else 0.5)
+    return Bar(
+        desc=title,
         total=total,
         unit=unit,
         leave=overall,
-        mininterval=0.1 if terminal else 10,
-        disable=not (_visible.get() and (terminal or overall)),
-        **{"delay": 0 if overall else 0.5, **options},
+        mininterval=0.1 if is_terminal else 10,
+        disable=not is_shown,
+        **options,
     )
 
 
-def track(items: Iterable[Item], description: str, total: int, unit: str = "image") -> Iterable[Item]:
-    return bar(description, total, unit, iterable=items)
+def track(items: Iterable[Item], title: str, total: int, unit: str = "image") -> Iterable[Item]:
+    return bar(title, total, unit, iterable=items)
 
 
 @contextmanager
-def record_stages() -> Iterator[dict[str, float]]:
-    """Collect the wall-clock seconds of each `stage` entered inside the block."""
+def record_seconds() -> Iterator[dict[str, float]]:
+    """Collect the wall-clock seconds of each `timed` step inside the block."""
     seconds: dict[str, float] = defaultdict(float)
     token = _seconds.set(seconds)
     try:
@@ -65,7 +82,7 @@ def record_stages() -> Iterator[dict[str, float]]:
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def timed(name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     if (seconds := _seconds.get()) is not None:

@@ -1,8 +1,10 @@
 """Validated, immutable objects: `Settings` come from users, and `Record`s hold what was learned."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
@@ -10,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from rfbof.core.errors import RfbofError, suggest
 
-Part = TypeVar("Part", bound="Settings")
+Base = TypeVar("Base", bound="Settings")
 
 
 def _whole_number(value: Any) -> Any:
@@ -26,15 +28,24 @@ Count = Annotated[Whole, Field(ge=1, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
+class UnknownKind(ValueError):
+    """A `type` that nothing has registered."""
+
+
+def refuse_unknown_keys(data: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in data:
+        if key not in known:
+            raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, validate_default=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+        if isinstance(data, Mapping):
+            refuse_unknown_keys(data, cls.model_fields)
         return data
 
     @classmethod
@@ -46,7 +57,7 @@ class Settings(BaseModel):
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
-    def only(self, base: type[Part]) -> Part:
+    def only(self, base: type[Base]) -> Base:
         """The settings that one stage reads, so that equal stages compare equal."""
         return base.model_construct(**{name: getattr(self, name) for name in base.model_fields})
 
@@ -68,11 +79,6 @@ def _describe(error: Any) -> str:
             return str(context["error"]).rstrip(".")
         case "missing":
             return f"the key '{error['loc'][-1]}' is required"
-        case "union_tag_not_found":
-            return "the key 'type' is required"
-        case "union_tag_invalid":
-            valid = [tag.strip(" '") for tag in context["expected_tags"].split(",")]
-            return f"unknown type '{context['tag']}'. {suggest(context['tag'], valid)}".rstrip(".")
         case "model_type" | "dict_type" | "model_attributes_type":
             return "should be a mapping such as {key: value}"
         case "too_short":
@@ -82,29 +88,55 @@ def _describe(error: Any) -> str:
     return str(error["msg"]).removeprefix("Input ").split(", unable to parse")[0]
 
 
+def _explain(failure: ValidationError, data: Any, prefix: Sequence[str]) -> str:
+    errors = [(_key_path(error["loc"], data), error) for error in failure.errors()]
+    # A union fails once for each member. The member that got deepest is the one that the user meant.
+    first = errors[0][0]
+    deepest = max((path for path, _ in errors if path[: len(first)] == first), key=len)
+    found = [error for path, error in errors if path == deepest]
+    ours = [error for error in found if error["type"] == "value_error"]
+    message = ", or ".join(dict.fromkeys(map(_describe, ours[:1] or found)))
+
+    value = found[0]["input"]
+    if not isinstance(value, Mapping | np.ndarray):
+        hint = "; null turns a setting off" if value in ("off", "none", "None") else ""
+        message += f" (got {repr(value)[:60]}{hint})"
+    if not message.endswith("?"):
+        message += "."
+    key = ".".join([*prefix, *deepest])
+    return f"{key}: {message}" if key else message
+
+
 @contextmanager
 def explained(data: Any, *prefix: str) -> Iterator[None]:
     """Turn pydantic's report on `data` into one message that names the key."""
     try:
         yield
     except ValidationError as failure:
-        errors = [(_key_path(error["loc"], data), error) for error in failure.errors()]
-        # A union fails once for each member. The member that got deepest is the one that the user meant.
-        first = errors[0][0]
-        path = max((path for path, _ in errors if path[: len(first)] == first), key=len)
-        found = [error for other, error in errors if other == path]
-        ours = [error for error in found if error["type"] == "value_error"]
-        message = ", or ".join(dict.fromkeys(map(_describe, ours[:1] or found)))
-        if not isinstance(value := found[0]["input"], Mapping | np.ndarray):
-            message += f" (got {repr(value)[:60]}{'; null turns a setting off' * (value in ('off', 'none', 'None'))})"
-        key = ".".join([*prefix, *path])
-        raise RfbofError(f"{key}{': ' if key else ''}{message}{'' if message.endswith('?') else '.'}") from None
+        raise RfbofError(_explain(failure, data, prefix)) from None
 
 
 class Record(BaseModel):
     """Plain arrays and JSON values. Validation makes a record from a file safe to hand to a kernel."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, arbitrary_types_allowed=True)
+
+
+class KeyRecord(Record):
+    """A record that is equal to any with the same content, so that it can be part of a stage's key."""
+
+    @cached_property
+    def _digest(self) -> bytes:
+        def summarise(array: np.ndarray) -> list[Any]:
+            return [array.shape, hashlib.sha256(array.data).hexdigest()]
+
+        return hashlib.sha256(json.dumps(self.model_dump(), default=summarise).encode()).digest()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
 
 
 def require(condition: Any, what: str) -> None:

@@ -164,7 +164,8 @@ def _apply(builder: Any, operation: str, vector: Vector, left: Any, right: Any) 
         return builder.select(_less(builder, vector, left, right), left, right)
     if operation == "max":
         return builder.select(_less(builder, vector, right, left), left, right)
-    return getattr(builder, "f" * vector.is_float + operation)(left, right)
+    instruction = f"f{operation}" if vector.is_float else operation
+    return getattr(builder, instruction)(left, right)
 
 
 def _lanewise(operation: str) -> Any:

@@ -3,21 +3,24 @@
 import json
 import math
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import ValidationError
 
 from rfbof import __version__
 from rfbof.core.errors import RfbofError
 from rfbof.core.files import check_writable, replacing
-from rfbof.core.schema import Record
+from rfbof.core.schema import Record, UnknownKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARRAY = "$array"
 FIRST_NAME_OFFSET = 30  # Where a zip's first member's name starts.
 
 Stored = TypeVar("Stored", bound=Record)
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def _manifest_name(kind: type[Record]) -> str:
@@ -31,12 +34,10 @@ def _first_member(path: Path) -> str:
 
 def check_destination(path: Path, kind: type[Record]) -> None:
     """Refuse, before the long work, an output path that cannot be written or that holds something else."""
-    if path.is_dir() or (
-        path.exists() and path.stat().st_size and not _first_member(path).startswith(_manifest_name(kind))
-    ):
-        raise RfbofError(
-            f"{path} exists and is not an rfbof {kind.__name__.lower()}. Remove it or choose another name."
-        )
+    is_taken = path.is_file() and path.stat().st_size > 0
+    if path.is_dir() or (is_taken and not _first_member(path).startswith(_manifest_name(kind))):
+        what = kind.__name__.lower()
+        raise RfbofError(f"{path} exists and is not an rfbof {what}. Remove it or choose another name.")
     check_writable(path.parent)
 
 
@@ -66,7 +67,7 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _read(archive: zipfile.ZipFile, path: Path, kind: type[Stored]) -> Stored:
+def _read(archive: zipfile.ZipFile, path: Path, kind: type[Stored], from_format_1: Migration | None) -> Stored:
     members = archive.infolist()
     if any(m.compress_type for m in members) or sum(m.file_size for m in members) > path.stat().st_size:
         raise ValueError("it is compressed or cut short")
@@ -84,24 +85,38 @@ def _read(archive: zipfile.ZipFile, path: Path, kind: type[Stored]) -> Stored:
             f"{path} is in format {manifest['format']}, from a newer rfbof; this one reads up to {FORMAT_VERSION}. "
             "Upgrade rfbof."
         )
-    return kind.model_validate(manifest["content"])
+    content = manifest["content"]
+    if manifest["format"] == 1 and from_format_1:
+        content = from_format_1(content)
+    try:
+        return kind.model_validate(content)
+    except ValidationError as failure:
+        cause = failure.errors()[0].get("ctx", {}).get("error")
+        if isinstance(cause, UnknownKind):
+            raise RfbofError(f"{path} needs a kind that is not registered here, or is damaged: {cause}") from failure
+        raise
 
 
-def load_record(path: Path, kind: type[Stored]) -> Stored:
-    """Read and check a whole file. No code in it is ever run."""
+def _check_kind(path: Path, kind: type[Record]) -> None:
     what = kind.__name__.lower()
     if not path.is_file():
         raise RfbofError(f"There is no {what} file at {path}.")
-    if not (first := _first_member(path)).startswith(_manifest_name(kind)):
+    first = _first_member(path)
+    if not first.startswith(_manifest_name(kind)):
         other = first.removeprefix("rfbof-").partition(".json")[0]
-        actual = f" It is an rfbof {other}." if other in ("model", "index") else " It is damaged or of another kind."
-        raise RfbofError(f"{path} is not an rfbof {what}.{actual}")
+        actual = f"It is an rfbof {other}." if other in ("model", "index") else "It is damaged or of another kind."
+        raise RfbofError(f"{path} is not an rfbof {what}. {actual}")
+
+
+def load_record(path: Path, kind: type[Stored], from_format_1: Migration | None = None) -> Stored:
+    """Read and check a whole file. No code in it is ever run."""
+    _check_kind(path, kind)
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read(archive, path, kind)
+            return _read(archive, path, kind, from_format_1)
     except (RfbofError, MemoryError):
         raise
     except Exception as error:  # Damage surfaces as almost anything in zipfile, json, NumPy and pydantic.
         raise RfbofError(
-            f"{path} is a damaged {what}. Restore it from a copy, or remove it and make it again."
+            f"{path} is a damaged {kind.__name__.lower()}. Restore it from a copy, or remove it and make it again."
         ) from error

@@ -1,6 +1,8 @@
-"""The one thread pool. Kernels release the GIL, and libraries are held to one thread inside it."""
+"""The one thread pool. Kernels release the GIL, and libraries are held to one thread inside it.
 
-import os
+Nothing here is a generator: a caller that stopped reading one would leave the libraries held.
+"""
+
 import sys
 import threading
 from collections import deque
@@ -12,33 +14,36 @@ from functools import lru_cache
 from typing import TypeVar
 
 import cv2
+import joblib
 from threadpoolctl import ThreadpoolController
 
 from rfbof.core.errors import RfbofError
+from rfbof.core.progress import bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+RESULTS_AHEAD = 4  # For each thread.
+
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
-_limit_lock = threading.Lock()
-_limits = ExitStack()
-_limit_holders = 0
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_in_pool: ContextVar[bool] = ContextVar("in_pool", default=False)
 
 
 def job_count() -> int:
-    return _jobs.get() or _cores()
+    """The threads in use. By default that is every core that the process may use, under any container's quota."""
+    return _jobs.get() or joblib.cpu_count()
 
 
 @contextmanager
 def use_jobs(jobs: int | None) -> Iterator[None]:
-    """Run the block on `jobs` threads: -1 is every core, and None changes nothing. Results never depend on it."""
-    if jobs is not None and jobs < 1 and jobs != -1:
-        raise RfbofError(f"The number of jobs is {jobs}. Give 1 or more, or -1 for every core.")
-    token = _jobs.set(_cores() if jobs == -1 else jobs or _jobs.get())
+    """Run the block on `jobs` threads. As in joblib, -1 is every core and -2 all but one. None changes nothing."""
+    if jobs == 0:
+        raise RfbofError("The number of jobs is 0. Give 1 or more, -1 for every core, or -2 for all but one.")
+    if jobs is None:
+        jobs = _jobs.get()
+    elif jobs < 0:
+        jobs = max(joblib.cpu_count() + 1 + jobs, 1)
+    token = _jobs.set(jobs)
     try:
         yield
     finally:
@@ -46,50 +51,111 @@ def use_jobs(jobs: int | None) -> Iterator[None]:
 
 
 @lru_cache(maxsize=1)
-def _libraries(_modules_loaded: int) -> ThreadpoolController:
+def _scan_libraries(_modules_loaded: int) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_libraries() -> ThreadpoolController:
     # The scan takes milliseconds, so it is repeated only after an import, which may load another BLAS.
-    return ThreadpoolController()
+    return _scan_libraries(len(sys.modules))
+
+
+class _LibraryHold:
+    """Limits that belong to the whole process: set when the first caller comes in, and restored after the last.
+
+    Only the thread that set OpenBLAS's limit can restore it, and the first caller in need not be the last one out.
+    So a thread of our own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._restore = ExitStack()
+        self._holders = 0
+        self._held: ThreadpoolController | None = None
+
+    def acquire(self, libraries: ThreadpoolController) -> None:
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1:
+                self._keeper = self._restore.enter_context(ThreadPoolExecutor(1, "rfbof-limits"))
+                self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+                cv2.setNumThreads(0)  # Not 1, which OpenCV ignores on macOS.
+            if libraries is not self._held:
+                limits = ExitStack()
+                self._restore.callback(self._keeper.submit, limits.close)
+                self._keeper.submit(lambda: limits.enter_context(libraries.limit(limits=1))).result()
+                self._held = libraries
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._held = None
+                self._restore.close()
+
+
+_hold = _LibraryHold()
 
 
 @contextmanager
 def serial_libraries() -> Iterator[None]:
-    """Hold BLAS, OpenMP and OpenCV to one thread, so that floats are summed in one order."""
-    global _limit_holders
-    with _limit_lock:
-        _limits.enter_context(_libraries(len(sys.modules)).limit(limits=1))
-        if not _limit_holders:
-            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
-            cv2.setNumThreads(0)  # Not 1, which OpenCV ignores on macOS.
-        _limit_holders += 1
+    """Hold BLAS and OpenCV to one thread, so that floats are summed in one order."""
+    libraries = _blas_libraries()
     try:
-        yield
+        _hold.acquire(libraries)
+        # Again from here, for a BLAS whose limit is each thread's own, or which the caller has already limited.
+        with libraries.limit(limits=1):
+            yield
     finally:
-        with _limit_lock:
-            _limit_holders -= 1
-            if not _limit_holders:
-                _limits.close()
+        _hold.release()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `function(item)` in order, with only a few results in memory. Nested calls run serially."""
-    jobs = job_count()
-    if jobs == 1 and threading.current_thread().name.startswith("rfbof"):
-        yield from map(function, items)
+def _enter_pool() -> None:
+    _in_pool.set(True)
+    _jobs.set(1)
+    _blas_libraries().select(threading_layer="openmp").limit(limits=1)  # This limit ends with the thread.
+
+
+def parallel_each(function: Callable[[Item], Result], items: Iterable[Item], take: Callable[[Result], object]) -> None:
+    """Hand each `function(item)` to `take`, in order and in the calling thread. Only a few wait in memory."""
+    if _in_pool.get():
+        for item in items:
+            take(function(item))
         return
+    jobs = job_count()
     pending: deque[Future[Result]] = deque()
     with serial_libraries():
-        pool = ThreadPoolExecutor(jobs, "rfbof", initializer=_jobs.set, initargs=(1,))
+        pool = ThreadPoolExecutor(jobs, "rfbof", initializer=_enter_pool)
         try:
             for item in items:
                 pending.append(pool.submit(function, item))
-                if len(pending) > 4 * jobs:
-                    yield pending.popleft().result()
+                if len(pending) > RESULTS_AHEAD * jobs:
+                    take(pending.popleft().result())
             while pending:
-                yield pending.popleft().result()
+                take(pending.popleft().result())
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def blocks(length: int, size: int) -> list[slice]:
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], title: str = "", unit: str = "image"
+) -> list[Result]:
+    """Every `function(item)`, in order. With a `title`, a bar shows the progress."""
+    results: list[Result] = []
+    if not title:
+        parallel_each(function, items, results.append)
+        return results
+    items = list(items)
+    with bar(title, len(items), unit) as progress:
+
+        def take(result: Result) -> None:
+            results.append(result)
+            progress.update()
+
+        parallel_each(function, items, take)
+    return results
+
+
+def slices(length: int, size: int) -> list[slice]:
     """Cut a range into pieces of a fixed size, which keeps results independent of the thread count."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -15,7 +15,7 @@ from rfbof.core.errors import RfbofError, bullets
 from rfbof.core.progress import bar
 from rfbof.data.catalogue import Download
 from rfbof.data.folders import find_images, is_image_name
-from rfbof.data.screening import unreadable_images
+from rfbof.data.images import unreadable_images
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 
@@ -29,10 +29,10 @@ def _download(url: str, name: str, target: Path) -> Path:
             if not type(error).__module__.startswith("requests"):
                 raise
             status = getattr(getattr(error, "response", None), "status_code", None)
-            cut = target.exists() and target.stat().st_size
-            raise RfbofError(
-                f"the server answered {status}" if status else "the download was cut short" if cut else "no connection"
-            ) from error
+            if status:
+                raise RfbofError(f"the server answered {status}") from error
+            has_started = target.exists() and target.stat().st_size
+            raise RfbofError("the download was cut short" if has_started else "no connection") from error
     return target
 
 
@@ -62,7 +62,8 @@ def _unpack(archive: Path, download: Download, target: Path) -> None:
     total = 0
     try:
         for name, size, content in _members(archive, download.inner_archive):
-            path, total = PurePosixPath(name), total + size
+            path = PurePosixPath(name)
+            total += size
             if path.is_absolute() or ".." in path.parts or "\\" in name or ":" in name:
                 raise RfbofError(f"it holds a path that leaves the folder ({name})")
             if total > MAX_UNPACKED_BYTES:
@@ -98,7 +99,8 @@ def fetch(download: Download, source: str | None = None) -> Path:
     with lock:
         if download.is_present:
             return download.root
-        failures, work = [], home / ".partial"
+        failures = []
+        work = home / ".partial"
         for place in [source] if source else download.urls:
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir()

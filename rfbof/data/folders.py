@@ -6,7 +6,9 @@ from pathlib import Path
 
 from rfbof.core.errors import RfbofError
 
-_READABLE = "avif bmp gif heic heif j2k jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tif tiff webp"
+_READABLE = (
+    "apng avif bmp dib gif heic heif hif j2k jfif jp2 jpe jpeg jpf jpg jpx mpo pbm pgm png pnm ppm tif tiff webp"
+)
 # Pictures that cannot be read are still found, so that they are named instead of silently left out.
 _UNSUPPORTED = "arw cr2 cr3 dcm dng exr jxl nef orf psd raf rw2 svg tga"
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_READABLE} {_UNSUPPORTED}".split())

@@ -1,145 +1,232 @@
-"""The one image reader: any supported file or array becomes the upright 8-bit picture that a viewer shows."""
+"""The one picture reader: any source becomes the upright 8-bit picture that a viewer shows, at the size wanted."""
 
-import io
-import os
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Annotated, Literal, Self
 
 import cv2
 import numpy as np
-import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image
+from pydantic import Field, FiniteFloat, model_validator
 
 from rfbof.core.errors import RfbofError
+from rfbof.core.schema import Count, Settings, within
+from rfbof.core.threads import parallel_map
+from rfbof.data import appearance, decoding, depth
+from rfbof.data.decoding import Decoded, Size
+from rfbof.data.sources import Source, as_source, open_source, source_name
 
-MAX_PIXELS = 250_000_000
+MAX_SIDE = 8192
 MAX_ENLARGEMENT, LEAST_ENLARGED_SIDE = 3, 16
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "HEIF", "PPM", "JPEG2000", "AVIF")
-
-pillow_heif.register_heif_opener(thumbnails=False)
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-
-
-@dataclass(frozen=True)
-class Mirrored:
-    """Another source, flipped left to right."""
-
-    original: "Source"
-
-
-Source = str | os.PathLike[str] | np.ndarray | Image.Image | Mirrored
+STRIP_ASPECT = 4  # A longer picture is shrunk only as much as one of this shape and the same height,
+STRIP_SQUARES = 4  # as long as it then has no more pixels than this many squares.
+RANGE_PICTURES = 500  # More would not move a range that is learned.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+Ranges = tuple[tuple[depth.ValueType, tuple[FiniteFloat, FiniteFloat]], ...]
+Side = Annotated[Count, Field(le=MAX_SIDE)]
 
 
 class UnreadableImage(RfbofError):
-    pass
+    """A source that is missing, damaged or not a picture."""
 
 
-def image_name(source: Source, position: int) -> str:
-    if isinstance(source, Mirrored):
-        return image_name(source.original, position)
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {position}"
+class PictureSettings(Settings):
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("'range' should be [lowest, highest]")
+        return self
 
 
-def _eight_bits(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint8:
+class Reading(Settings):
+    """How one method reads pictures. It is stored with the method, so that new pictures are read as the old were.
+
+    `side` is the longest that any part asks for, and decides how small a JPEG is decoded. Under `rules` 1, which files
+    of format 1 were trained with, 16 bits span 0 to 65,535, the ground is white, RGB profiles and WhiteIsZero are
+    ignored, and a strip is shrunk like any picture.
+    """
+
+    side: Side
+    ranges: Ranges = ()
+    rules: Literal[1, 2] = 2
+
+    def long_side(self, size: Size, max_side: int) -> int:
+        """What `max_side` comes to for a picture of this size."""
+        long, short = max(size), min(size)
+        if self.rules == 1 or long <= max(max_side, STRIP_ASPECT * short):
+            return max_side
+        keeping_height = max_side / (STRIP_ASPECT * short)
+        keeping_area = max_side * math.sqrt(STRIP_SQUARES / (long * short))
+        return round(long * min(keeping_height, keeping_area, 1))
+
+
+def _colours(decoded: Decoded, reading: Reading) -> np.ndarray:
+    """A deep picture's values without alpha, and with white the highest."""
+    values = np.asarray(decoded.content)
+    if values.ndim == 3:
+        values = values[..., :3] if values.shape[2] >= 3 else values[..., 0]
+    if decoded.is_inverted and reading.rules > 1:
+        return -values if values.dtype.kind == "f" else ~values
+    return values
+
+
+def _value_range(decoded: Decoded, colours: np.ndarray, reading: Reading) -> depth.Range:
+    kind = depth.value_type(colours)
+    is_16_bit_file = kind == "integer" and not decoded.is_array
+    if reading.rules == 1 and (kind == "uint16" or (is_16_bit_file and within(colours, 2**16))):
+        return 0, 65535
+    return dict(reading.ranges).get(kind) or depth.own_range(colours)
+
+
+def _from_deep(decoded: Decoded, reading: Reading) -> Image.Image:
+    values = np.asarray(decoded.content)
+    colours = _colours(decoded, reading)
+    image = Image.fromarray(depth.to_bytes(colours, _value_range(decoded, colours, reading)))
+    if decoded.transparent_value is not None:
+        image.putalpha(Image.fromarray(values != decoded.transparent_value))
+    elif values.shape[2:] in ((2,), (4,)):
+        opaque = depth.CONVENTIONAL_TOP[depth.value_type(values)]
+        alpha = values[..., -1]
+        # A sensor's alpha may stop short of its container's top, as its colours do.
+        image.putalpha(Image.fromarray(depth.to_bytes(alpha, (0, min(opaque, float(alpha.max()) or opaque)))))
+    return image
+
+
+def _upright(decoded: Decoded, reading: Reading) -> Image.Image:
+    if isinstance(decoded.content, np.ndarray):
+        image = _from_deep(decoded, reading)
+    else:
+        image = appearance.plain(decoded.content, decoded.profile)
+    return image.transpose(TURNS[decoded.orientation]) if decoded.orientation in TURNS else image
+
+
+def _resized(pixels: np.ndarray, long_side: int, enlarge: bool) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    scale = min(long_side / max(height, width), MAX_ENLARGEMENT)
+    may_enlarge = enlarge and min(height, width) >= LEAST_ENLARGED_SIDE
+    if scale == 1 or (scale > 1 and not may_enlarge):
         return pixels
-    low, high = pixels.min(), pixels.max()
-    full = 1 if pixels.dtype.kind in "fb" else 65535 if pixels.dtype.kind == "u" and pixels.itemsize == 2 else 255
-    if not 0 <= low <= high <= full * 1.001:
-        raise ValueError(f"its {pixels.dtype} values run from {low} to {high}, not within 0 to {full}")
-    return cv2.convertScaleAbs(pixels.astype(np.uint16 if full > 1 else np.float32), alpha=255 / full)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
 
 
-def _from_array(pixels: np.ndarray) -> Image.Image:
-    pixels = pixels[..., 0] if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
-    if (
-        pixels.dtype.kind not in "biuf"
-        or not pixels.size
-        or pixels.shape[2:] not in ((), (3,), (4,))
-        or pixels.ndim < 2
-    ):
-        raise ValueError(f"it is {pixels.dtype} of shape {pixels.shape}, not (height, width), RGB or RGBA numbers")
-    return Image.fromarray(_eight_bits(pixels))
+class Reader:
+    """One source, decoded on first use and then served at any size."""
 
+    def __init__(self, source: Source, position: int | None = None) -> None:
+        self.source = source
+        self.name = source_name(source, position)
+        self._decoded: Decoded | None = None
+        self._upright: dict[Reading, Image.Image] = {}
 
-def _plain(image: Image.Image) -> Image.Image:
-    """Convert to grey or RGB, with alpha where there is transparency."""
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips at 255. It opens some 16-bit files as 32-bit.
-        deep = np.asarray(image)
-        wide = image.mode == "I" and 0 <= deep.min() <= deep.max() <= 65535
-        pixels = _eight_bits(deep.astype(np.uint16) if wide else deep)
-        if "transparency" in image.info:
-            pixels[deep == image.info["transparency"]] = 255
-        return Image.fromarray(pixels)
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken profile too.
-            screen = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), screen, outputMode="RGB") or image
-    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
-    return image if image.mode == mode else image.convert(mode)
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # Decoders report a broken file as almost anything.
+            reason = getattr(error, "strerror", None) or str(error)
+            raise UnreadableImage(f"{self.name} cannot be read: {reason.strip().rstrip('.')}.") from error
 
+    def _decode(self, reading: Reading) -> Decoded:
+        def long_side(size: Size) -> int:
+            return reading.long_side(size, reading.side)
 
-def _pixels(image: Image.Image, max_side: int) -> np.ndarray:
-    image = _plain(image)
-    if (factor := max(image.size) // (2 * max_side)) > 1:
-        image = image.reduce(factor)
-    if image.mode.endswith("A"):
-        white = Image.new(image.mode[:-1], image.size, "white")
-        white.paste(image, mask=image)
-        image = white
-    return np.asarray(image)
+        # A large JPEG is decoded again for a method that shrinks it by another factor. Its pixels differ at each
+        # factor, and no method's answers may depend on its company.
+        last = self._decoded
+        if last and last.shrink in (None, decoding.jpeg_shrink(last.size, long_side(last.size))):
+            return last
+        if file := open_source(self.source):
+            with file:
+                self._decoded = decoding.from_file(file, self.name, long_side)
+        elif isinstance(self.source, Image.Image):
+            self._decoded = decoding.from_pillow(self.source)
+        else:
+            self._decoded = decoding.from_array(np.asarray(self.source))
+        return self._decoded
 
+    def pixels(self, reading: Reading, max_side: int, enlarge: bool = False) -> np.ndarray:
+        """A (height, width) grey or (height, width, 3) RGB uint8 picture, no side longer than `max_side`.
 
-def _decode(path: Path, max_side: int) -> np.ndarray:
-    if not path.is_file():
-        raise ValueError("it is a folder" if path.is_dir() else "there is no such file")
-    if not path.stat().st_size:
-        raise ValueError("the file is empty")
-    with Image.open(path, formats=FORMATS) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        # JPEG decodes straight to a half, a quarter or an eighth. Twice the final size keeps the resize smooth.
-        scale = 2 * max_side / max(image.size)
-        image.draft(None, (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-        ImageOps.exif_transpose(image, in_place=True)
-        return _pixels(image, max_side)
+        A strip may be longer. With `enlarge`, a smaller picture is scaled towards that side, by three times at most.
+        """
+        with self._naming_failures():
+            if reading not in self._upright:
+                self._upright[reading] = _upright(self._decode(reading), reading)
+            image = self._upright[reading]
+            assert self._decoded
+            long_side = reading.long_side(self._decoded.size, max_side)
+            if (factor := max(image.size) // (2 * long_side)) > 1:
+                image = image.reduce(factor)
+            if image.mode.endswith("A"):
+                level = appearance.contrasting_ground(image) if reading.rules > 1 else appearance.WHITE
+                image = appearance.on_ground(image, level)
+            pixels = _resized(np.asarray(image), long_side, enlarge)
+            return appearance.in_srgb(pixels, self._decoded.profile) if reading.rules > 1 else pixels
+
+    def deep_values(self) -> np.ndarray | None:
+        """The values of a deep picture. Most others are told by their header, and not decoded."""
+        reading = Reading(side=MAX_SIDE)
+        with self._naming_failures():
+            if file := open_source(self.source):
+                with file:
+                    if not decoding.may_be_deep(file):
+                        return None
+            elif getattr(self.source, "dtype", None) == np.uint8:
+                return None
+            decoded = self._decode(reading)
+            return _colours(decoded, reading) if isinstance(decoded.content, np.ndarray) else None
 
 
 def read_image(source: Source, max_side: int, *, enlarge: bool = False) -> np.ndarray:
-    """Return a (height, width) grey or (height, width, 3) RGB uint8 picture, no side longer than `max_side`.
+    """One picture by itself, outside any method."""
+    return Reader(as_source(source)).pixels(Reading(side=max_side), max_side, enlarge)
 
-    With `enlarge`, a smaller picture is scaled towards that side, by three times at most. Arrays are grey, RGB or
-    RGBA, and hold uint8, uint16, or floats from 0 to 1.
-    """
-    if isinstance(source, Mirrored):
-        return cv2.flip(read_image(source.original, max_side, enlarge=enlarge), 1)
-    try:
-        if isinstance(source, str | os.PathLike):
-            pixels = _decode(Path(source), max_side)
-        elif isinstance(source, Image.Image):
-            pixels = _pixels(ImageOps.exif_transpose(source), max_side)
-        else:
-            pixels = _pixels(_from_array(np.asarray(source)), max_side)
-    except MemoryError:
-        raise
-    except Exception as error:  # Decoders report a broken file as almost anything.
-        reason = str(error)
-        if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
-            reason = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
-        elif isinstance(error, UnidentifiedImageError):
-            reason = "it is not in a supported format (JPEG, PNG, TIFF, BMP, WebP, GIF, HEIC, AVIF, PNM, JPEG 2000)"
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "An image"
-        raise UnreadableImage(f"{name} cannot be read: {reason.rstrip('.')}.") from error
-    height, width = pixels.shape[:2]
-    scale = max_side / max(height, width)
-    if scale < 1 or (enlarge and scale > 1 and min(height, width) >= LEAST_ENLARGED_SIDE):
-        scale = min(scale, MAX_ENLARGEMENT)
-        size = max(1, round(width * scale)), max(1, round(height * scale))
-        return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-    return pixels
+
+def learn_ranges(images: Sequence[Source], settings: PictureSettings) -> Ranges:
+    """`Reading.ranges` for these training pictures."""
+    if settings.range:
+        return tuple((kind, settings.range) for kind in depth.CONVENTIONAL_TOP)
+
+    def measure(source: Source) -> tuple[depth.ValueType, depth.Range] | None:
+        with suppress(ValueError):  # The pass that describes an unreadable picture names it.
+            if (values := Reader(source).deep_values()) is not None:
+                return depth.value_type(values), depth.extent(values)
+        return None
+
+    stride = max(1, math.ceil(len(images) / RANGE_PICTURES))
+    extents = defaultdict(list)
+    for kind, extent in filter(None, parallel_map(measure, images[::stride], "measuring")):
+        extents[kind].append(extent)
+    return tuple((kind, depth.learn_range(kind, extents[kind])) for kind in sorted(extents))
+
+
+def unreadable_images(paths: Sequence[Source]) -> dict[int, str]:
+    """Decode every file at a small size. Return the position of each that fails, with the reason."""
+
+    def problem(path: Source) -> str:
+        try:
+            read_image(path, 16)
+        except UnreadableImage as error:
+            return str(error)
+        return ""
+
+    problems = parallel_map(problem, paths, "checking")
+    return {position: text for position, text in enumerate(problems) if text}
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:

@@ -50,7 +50,20 @@ def draw_sample(shape: str, number: int) -> np.ndarray:
 
 
 def sample_root() -> Path:
-    """Draw the pictures on first use. They go in the cache, since the data folder may be read-only."""
+    """The folder of the `sample` dataset, with a subfolder of 40 generated pictures for each of 5 classes.
+
+    They are drawn on first use, into the cache, since the data folder may be read-only.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> from rfbof.data.sample import sample_root
+    >>> len(list(sample_root().glob("star/*.png")))
+    40
+    """
     root = cache_folder() / f"sample-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]}"
     if not root.is_dir():
         root.parent.mkdir(parents=True, exist_ok=True)

@@ -3,14 +3,20 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
+from rfbof.core.cache import Cache
 from rfbof.core.errors import RfbofError, bullets, warn
-from rfbof.core.progress import track
-from rfbof.core.threads import blocks, parallel_map
+from rfbof.core.schema import Record
+from rfbof.core.threads import parallel_map, slices
 from rfbof.data.datasets import Dataset, Example
-from rfbof.data.images import UnreadableImage, read_image
+from rfbof.data.images import unreadable_images
+
+FILES_PER_TASK = 128
+
+
+class Readable(Record):
+    """Marks files that were all decoded without error."""
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
@@ -24,22 +30,9 @@ def file_digest(path: str | os.PathLike[str]) -> str:
 
 def with_digests(dataset: Dataset) -> Dataset:
     paths = dataset.paths()
-    batches = parallel_map(lambda block: [file_digest(path) for path in paths[block]], blocks(len(paths), 128))
-    digests = (digest for batch in batches for digest in batch)
+    batches = parallel_map(lambda some: list(map(file_digest, paths[some])), slices(len(paths), FILES_PER_TASK))
+    digests = [digest for batch in batches for digest in batch]
     return dataset.keep(e._replace(digest=digest) for e, digest in zip(dataset.examples, digests, strict=True))
-
-
-def unreadable_images(paths: Sequence[str | os.PathLike[str]]) -> dict[int, str]:
-    """Decode every file at a small size. Return the position of each that fails, with the reason."""
-
-    def problem(path: str | os.PathLike[str]) -> str:
-        try:
-            read_image(path, 16)
-        except UnreadableImage as error:
-            return str(error)
-        return ""
-
-    return {i: text for i, text in enumerate(track(parallel_map(problem, paths), "checking", len(paths))) if text}
 
 
 def without_unreadable(dataset: Dataset, *, skip: bool) -> Dataset:
@@ -60,7 +53,9 @@ def without_duplicates(dataset: Dataset) -> Dataset:
     copies: dict[str, list[Example]] = defaultdict(list)
     for example in dataset.examples:
         copies[example.digest].append(example)
-    kept, repeated, contested = set(), [], []
+    kept = set()
+    repeated = []
+    contested = []
     for same in copies.values():
         names = " = ".join(example.image for example in same)
         if len({example.label for example in same}) > 1:
@@ -69,7 +64,21 @@ def without_duplicates(dataset: Dataset) -> Dataset:
         kept.add(min(same, key=lambda example: (example.role != "test", example.role != "train")))
         if len(same) > 1:
             repeated.append(names)
-    for found, fate in ((repeated, "and each is used once"), (contested, "with different labels, and are left out")):
-        if found:
-            warn(f"Some files are identical, {fate}:{bullets(found[:10])}{bullets(['…'] * (len(found) > 10))}")
+    if repeated:
+        warn(f"Some files are identical, and each is used once:{bullets(repeated, 10)}")
+    if contested:
+        warn(f"Some files are identical, with different labels, and are left out:{bullets(contested, 10)}")
     return dataset.keep(example for example in dataset.examples if example in kept)
+
+
+def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Dataset:
+    """The labelled, readable, distinct pictures, with their digests."""
+    dataset = with_digests(dataset.labelled())
+    digests = [example.digest for example in dataset.examples]
+    if not cache.get(Readable, digests):
+        dataset = without_unreadable(dataset, skip=skip_unreadable)
+        if len(dataset.examples) == len(digests):
+            cache.put(digests, Readable())
+    dataset = without_duplicates(dataset)
+    dataset.check_trainable()
+    return dataset

@@ -1,6 +1,7 @@
-"""Training and test images. A split depends on the seed and the dataset alone."""
+"""Training and test images. A split depends on the seed and the dataset alone, and never parts a group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from rfbof.core.errors import RfbofError
 from rfbof.core.schema import Count, Settings, Whole
 from rfbof.core.seeds import derive_seed, generator
 from rfbof.data.datasets import Dataset, Example
+from rfbof.data.groups import deal_folds
 
 MAX_SPLITS = 10_000
 
@@ -28,9 +30,9 @@ class SplitSettings(Settings):
 
     @model_serializer
     def _used_keys(self) -> dict[str, Any]:
-        return (
-            {"folds": self.folds} if self.folds else {"repeats": self.repeats, "train": self.train, "test": self.test}
-        )
+        if self.folds:
+            return {"folds": self.folds}
+        return {"repeats": self.repeats, "train": self.train, "test": self.test}
 
     @property
     def count(self) -> int:
@@ -60,33 +62,70 @@ def _split(dataset: Dataset, number: int, seed: int, train: list[Example], test:
 
 
 def check_class_sizes(dataset: Dataset, settings: SplitSettings) -> None:
-    needed, key = (settings.folds, "splits.folds") if settings.folds else (settings.train + 1, "splits.train")
-    why = "one for each fold" if settings.folds else f"{settings.train} to train on and 1 to test"
-    for name, members in _shuffled_classes(dataset, 0).items():
-        if len(members) < needed:
+    if settings.folds:
+        needed, key, why = settings.folds, "splits.folds", "one for each fold"
+    else:
+        needed, key, why = settings.train + 1, "splits.train", f"{settings.train} to train on and 1 to test"
+    counts = Counter(example.label for example in dataset.examples)
+    for name in dataset.classes:
+        if counts[name] < needed:
             raise RfbofError(
-                f"The class '{name}' has {len(members)} images and needs {needed}: {why}. "
+                f"The class '{name}' has {counts[name]} images and needs {needed}: {why}. "
                 f"Lower {key}, or leave the class out of dataset.classes."
             )
 
 
+def _group_of(example: Example) -> str | Example:
+    return example.group or example
+
+
 def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: int) -> Split:
-    classes = _shuffled_classes(dataset, seed, "split", number).values()
-    train = [example for members in classes for example in members[: settings.train]]
-    return _split(
-        dataset, number, seed, train, [e for members in classes for e in members[settings.train :][: settings.test]]
-    )
+    """Training takes group after group. What is left of its last one is used by neither side."""
+    classes = _shuffled_classes(dataset, seed, "split", number)
+    train: list[Example] = []
+    trained_groups: set[str | Example] = set()
+    for members in classes.values():
+        by_group = defaultdict(list)
+        for example in members:
+            by_group[_group_of(example)].append(example)
+        # Groups that another class trains on come first, which leaves the most to test on.
+        order = sorted(by_group, key=lambda group: group not in trained_groups)
+        chosen = [example for group in order for example in by_group[group]][: settings.train]
+        train += chosen
+        trained_groups.update(map(_group_of, chosen))
+
+    test: list[Example] = []
+    for name, members in classes.items():
+        unseen = [example for example in members if _group_of(example) not in trained_groups]
+        if not unseen:
+            raise RfbofError(
+                f"The class '{name}' has no image left to test on: all {len(members)} are in a group with one of "
+                f"the {settings.train} to train on. Lower splits.train, or use splits.folds."
+            )
+        test += unseen[: settings.test]
+    return _split(dataset, number, seed, train, test)
 
 
-def fold(dataset: Dataset, folds: int, seed: int, number: int) -> Split:
-    """Deal the classes out one after another, which stratifies the folds and keeps them the same size.
+class Folds:
+    """Stratified folds of about equal size. A class's only group always stays in training."""
 
-    A class's only picture always stays in training.
-    """
-    classes = _shuffled_classes(dataset, seed, "folds").values()
-    test = [example for members in classes if len(members) > 1 for example in members][number::folds]
-    held_out = set(test)
-    return _split(dataset, number, seed, [example for example in dataset.examples if example not in held_out], test)
+    def __init__(self, dataset: Dataset, count: int, seed: int) -> None:
+        self.dataset = dataset
+        self.count = count
+        self.seed = seed
+        classes = _shuffled_classes(dataset, seed, "folds").values()
+        self.examples = [example for members in classes for example in members]
+        self.folds = deal_folds(dataset.labels(self.examples), dataset.groups(self.examples), count)
+
+    def split(self, number: int) -> Split:
+        train: list[Example] = []
+        test: list[Example] = []
+        for example, fold in zip(self.examples, self.folds.tolist(), strict=True):
+            (test if fold == number else train).append(example)
+        return _split(self.dataset, number, self.seed, train, test)
+
+    def __iter__(self) -> Iterator[Split]:
+        return map(self.split, range(self.count))
 
 
 def given_split(dataset: Dataset, seed: int) -> Split:

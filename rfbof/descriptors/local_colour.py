@@ -1,12 +1,15 @@
 """Dense colour descriptors: the mean and deviation of three opponent channels in 4×4 cells, on dense SIFT's grid."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rfbof.descriptors.sift import grid
+from rfbof.data.images import to_rgb
+from rfbof.descriptors.bags import Bag
+from rfbof.descriptors.sift import GridExtractor, grid
 
 WIDTH = 96
 # Intensity, red against green and yellow against blue. The last column centres the signed channels in a byte.
@@ -15,9 +18,12 @@ OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3, 0], [1 / 2, -1 / 2, 0, 127.5], [1 / 4
 
 def dense_colour(image: np.ndarray, step: int, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return (n, 3) frames and (n, 96) uint8 descriptors of an RGB uint8 image. A flat picture has none."""
-    frames, descriptors = [np.empty((0, 3), np.float32)], [np.empty((0, WIDTH), np.uint8)]
+    frames = [np.empty((0, 3), np.float32)]
+    descriptors = [np.empty((0, WIDTH), np.uint8)]
+    if (image == image[0, 0]).all():
+        return frames[0], descriptors[0]
     channels = cv2.transform(image.astype(np.float32), OPPONENT)
-    for size in sizes if (image != image[0, 0]).any() else ():
+    for size in sizes:
         ys, xs = grid(image.shape, step, size, max(sizes))
         if not (ys and xs):
             continue
@@ -31,3 +37,11 @@ def dense_colour(image: np.ndarray, step: int, sizes: Sequence[int]) -> tuple[np
         x, y = np.meshgrid(np.array(xs, np.float32) + 1.5 * size, np.array(ys, np.float32) + 1.5 * size)
         frames.append(np.stack([x.ravel(), y.ravel(), np.full(x.size, size, np.float32)], axis=1))
     return np.concatenate(frames), np.concatenate(descriptors)
+
+
+class ColourExtractor(GridExtractor):
+    type: Literal["colour"] = "colour"
+
+    def describe(self, pixels: np.ndarray) -> Bag:
+        frames, descriptors = dense_colour(to_rgb(pixels), self.step, self.sizes)
+        return Bag(descriptors, frames, pixels.shape[:2])

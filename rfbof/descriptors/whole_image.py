@@ -1,7 +1,7 @@
 """The `global` method: colour, texture and shape features of the whole picture, after Malav and Sharma."""
 
 import math
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pywt
@@ -9,11 +9,15 @@ from pydantic import Field, field_validator, model_validator
 
 from rfbof.core.errors import suggest
 from rfbof.core.schema import Count, Positive, Settings, Whole
-from rfbof.data.images import Source, read_image, to_rgb
+from rfbof.core.stages import kept
+from rfbof.data.images import to_rgb
 from rfbof.descriptors.colour import colour_histogram, colour_moments, to_hsi, wavelet_approximation
 from rfbof.descriptors.edges import DIRECTIONS, edge_directions, edge_histogram
 from rfbof.descriptors.gabor import gabor_bank, gabor_moments
-from rfbof.descriptors.layout import Group, Weight
+from rfbof.descriptors.layout import Block, Weight
+from rfbof.descriptors.part import Description, Part, PartSettings
+from rfbof.descriptors.picture import Picture
+from rfbof.descriptors.training_set import TrainingSet
 
 SMALLEST_SIDE = 8
 Few = Annotated[Count, Field(le=16)]
@@ -21,17 +25,8 @@ Bins = Annotated[Count, Field(le=64)]
 Frequency = Annotated[float, Field(ge=0.001, le=0.5)]
 
 
-class Description(NamedTuple):
-    vector: np.ndarray
-    is_blank: bool
-
-    @property
-    def nbytes(self) -> int:
-        return self.vector.nbytes
-
-
-class GroupWeights(Settings):
-    """Each group's weight in a distance. 0 switches the group off."""
+class BlockWeights(Settings):
+    """Each block's weight in a distance. 0 switches the block off."""
 
     colour_moments: Weight = 1
     colour_histogram: Weight = 3
@@ -40,12 +35,25 @@ class GroupWeights(Settings):
     edge_directions: Weight = 0.25
 
 
-class GlobalSettings(Settings):
+class GlobalPart(Part):
+    """It learns nothing."""
+
+    settings: "GlobalSettings"
+
+    def layout(self) -> list[Block]:
+        return self.settings.layout()
+
+    def describe(self, picture: Picture) -> Description:
+        return _described(picture, self.settings)
+
+
+class GlobalSettings(PartSettings):
+    record: ClassVar[type[Part]] = GlobalPart
+
     type: Literal["global"] = "global"
-    weight: Positive = 1.0
     size: Annotated[Whole, Field(ge=16, le=512)] = 64
     wavelet: str = "db2"
-    weights: GroupWeights = Field(default_factory=GroupWeights)
+    weights: BlockWeights = Field(default_factory=BlockWeights)
     regions: tuple[Few, Few] = (5, 3)
     colour_bins: tuple[Bins, Bins, Bins] = (16, 4, 4)
     scales: Annotated[Few, Field(ge=2)] = 5
@@ -64,27 +72,35 @@ class GlobalSettings(Settings):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if not any(weight for _, weight in self.weights):
-            raise ValueError("every entry of 'weights' is 0. Switch at least one group on")
+            raise ValueError("every entry of 'weights' is 0. Switch at least one of them on")
         if self.frequencies[0] >= self.frequencies[1]:
             raise ValueError("'frequencies' should be [lowest, highest]")
         return self
 
-    def groups(self) -> list[Group]:
-        layout = {
+    @property
+    def side(self) -> int:
+        return 4 * self.size
+
+    def learn(self, training: TrainingSet) -> GlobalPart:
+        return GlobalPart(settings=self)
+
+    def layout(self) -> list[Block]:
+        shapes = {
             "colour_moments": (6 * math.prod(self.regions), "mixed"),
             "colour_histogram": (math.prod(self.colour_bins), "histogram"),
             "gabor": (2 * self.scales * self.orientations, "mixed"),
             "edge_histogram": (80, "histogram"),
             "edge_directions": (DIRECTIONS, "histogram"),
         }
-        return [
-            Group.of(name=name, width=layout[name][0], kind=layout[name][1], weight=weight * self.weight)
-            for name, weight in self.weights
-            if weight
-        ]
+        layout = []
+        for name, weight in self.weights:
+            if weight:
+                width, kind = shapes[name]
+                layout.append(Block.of(name=name, width=width, kind=kind, weight=weight * self.weight))
+        return layout
 
-    def extract(self, image: Source) -> Description:
-        pixels = to_rgb(read_image(image, 4 * self.size))
+    def features(self, pixels: np.ndarray) -> np.ndarray:
+        """The float32 vector of an RGB picture."""
         hsi = to_hsi(wavelet_approximation(pixels, self.size, self.wavelet))
         features = {
             "colour_moments": lambda: colour_moments(hsi, self.regions),
@@ -93,6 +109,13 @@ class GlobalSettings(Settings):
             "edge_histogram": lambda: edge_histogram(255 * hsi[2], self.edge_threshold),
             "edge_directions": lambda: edge_directions(hsi[2], hsi[1], self.smoothing),
         }
-        vector = np.concatenate([features[name]() for name, weight in self.weights if weight], dtype=np.float32)
-        is_flat = (pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all()
-        return Description(vector, bool(is_flat) or min(pixels.shape[:2]) < SMALLEST_SIDE)
+        return np.concatenate([features[name]() for name, weight in self.weights if weight], dtype=np.float32)
+
+
+@kept(Description)
+def _described(picture: Picture, settings: GlobalSettings) -> Description:
+    pixels = to_rgb(picture.pixels(settings.side, False))
+    # The first row settles it for nearly every picture.
+    is_flat = (pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all()
+    is_tiny = min(pixels.shape[:2]) < SMALLEST_SIDE
+    return Description(settings.features(pixels), bool(is_flat or is_tiny))

@@ -1,26 +1,27 @@
-"""Classifiers for the images' vectors, and one estimator for a whole method."""
+"""Classifiers for the pictures' vectors, and one estimator for a whole method."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rfbof.api.recipes import preset_path
+from rfbof.classifiers.classifier import ClassifierSettings
+from rfbof.classifiers.forest import ForestSettings
+from rfbof.classifiers.linear import LinearSettings
+from rfbof.classifiers.svm import SVMSettings
+from rfbof.classifiers.training_table import TrainingTable
+from rfbof.core.stages import Memory
 from rfbof.core.threads import serial_libraries, use_jobs
-from rfbof.data.images import Source
-from rfbof.descriptors.bags import as_images
-from rfbof.descriptors.layout import Group
-from rfbof.descriptors.memo import Memo
-from rfbof.estimators.base import RandomState, TakesItems, number_labels, seed_of, settings_of
-from rfbof.experiment.plan import load_plan
-from rfbof.models.fitting import fit_method
-from rfbof.models.forest_classifier import ForestSettings
-from rfbof.models.linear import LinearSettings
-from rfbof.models.method import resolve_method
-from rfbof.models.svm import SVMSettings
-from rfbof.models.training_table import TrainingTable
+from rfbof.data.sources import Source, as_sources
+from rfbof.descriptors.layout import Block
+from rfbof.descriptors.training_set import LabelledPictures
+from rfbof.estimators.base import RandomState, TakesPictures, arguments_of, groups_of, number_labels, seed_of
+from rfbof.estimators.columns import layout_of
+from rfbof.methods.fitting import fit_method
+from rfbof.methods.method import resolve_method
+from rfbof.methods.presets import choose
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -32,30 +33,36 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each item."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
 class _TableClassifier(_Classifier):
-    _kind: ClassVar[type[ForestSettings | LinearSettings | SVMSettings]]
+    _kind: ClassVar[type[ClassifierSettings]]
 
-    def fit(self, X: Any, y: Any) -> Self:
-        settings: Any = settings_of(self, self._kind)
+    def _layout(self, known: Sequence[Block] | None, width: int) -> Sequence[Block]:
+        histograms = getattr(self, "histograms", None)
+        if known and histograms is None:
+            return known
+        is_plain = histograms is not None and not histograms
+        return [Block(name="features", width=width, kind="plain" if is_plain else "histogram")]
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows that have the same value in `groups` stay together in every bootstrap, fold and calibration."""
+        settings = self._kind.of(**arguments_of(self, self._kind.model_fields))
+        known_layout = layout_of(X)
         X, y = validate_data(self, X, y, dtype=np.float32)
         self.classes_, labels = number_labels(y, len(X))
-        kind: Literal["histogram", "plain"] = "histogram" if getattr(self, "histograms", False) else "plain"
-        table = TrainingTable(
-            X,
-            labels,
-            len(self.classes_),
-            [Group(name="features", width=X.shape[1], kind=kind)],
-            seed_of(self.random_state),
-        )
+        layout = self._layout(known_layout, X.shape[1])
+        seed = seed_of(self.random_state)
+        table = TrainingTable(X, labels, groups_of(groups, len(X)), len(self.classes_), layout, seed)
         with use_jobs(self.n_jobs):
             self.fit_ = settings.fit(table)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """A (rows, classes) array, with columns in the order of `classes_`."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float32, reset=False)
         with use_jobs(self.n_jobs), serial_libraries():
@@ -63,7 +70,36 @@ class _TableClassifier(_Classifier):
 
 
 class ForestClassifier(_TableClassifier):
-    """RF_img: the `forest` classifier, with hard votes."""
+    """RF_img, the `forest` classifier: a random forest with hard votes, for any table of numbers.
+
+    Parameters
+    ----------
+    trees : int, default=500
+        The number of trees.
+    depth : int, optional
+        Their greatest depth. By default there is no limit.
+    min_leaf : int, default=1
+        The fewest distinct rows in a leaf.
+    random_state : int, RandomState or None, default=0
+        Decides everything random.
+    n_jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one. No result depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of the probabilities.
+    fit_ : ForestFit
+        The `trees`, with their `oob_error` and mean `margin`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from rfbof import ForestClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> ForestClassifier(trees=100).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+    True
+    """
 
     _kind = ForestSettings
 
@@ -76,20 +112,42 @@ class ForestClassifier(_TableClassifier):
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.trees, self.depth, self.min_leaf, self.random_state, self.n_jobs = (
-            trees,
-            depth,
-            min_leaf,
-            random_state,
-            n_jobs,
-        )
+        self.trees = trees
+        self.depth = depth
+        self.min_leaf = min_leaf
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
 
 class LinearClassifier(_TableClassifier):
-    """The `linear` classifier: ridge, with calibrated probabilities.
+    """The `linear` classifier: ridge regression on the classes, with calibrated probabilities.
 
-    With no `penalty`, it is chosen by leave-one-out. `histograms` takes signed square roots first, as suits the
-    k-means, OOB and terminal-node codebooks; turn it off after `VLADCodebook`, whose values are rooted already.
+    Parameters
+    ----------
+    penalty : float, optional
+        In units of the columns' total variance. By default it is chosen by leave-one-out.
+    histograms : bool, optional
+        Whether to take the signed square root of every column first. By default a table from one of rfbof's
+        transformers is treated as a config would treat it, and any other table is taken for histograms.
+    random_state : int, RandomState or None, default=0
+        Decides everything random.
+    n_jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one. No result depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of the probabilities.
+    fit_ : LinearFit
+        The `coefficients`, and the `penalty` that was used.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from rfbof import LinearClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> LinearClassifier().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+    True
     """
 
     _kind = LinearSettings
@@ -98,17 +156,46 @@ class LinearClassifier(_TableClassifier):
         self,
         penalty: float | None = None,
         *,
-        histograms: bool = True,
+        histograms: bool | None = None,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.histograms, self.random_state, self.n_jobs = penalty, histograms, random_state, n_jobs
+        self.penalty = penalty
+        self.histograms = histograms
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
 
 class KernelSVM(_TableClassifier):
-    """The `svm` classifier, with the "chi2", "intersection" or "hellinger" kernel.
+    """The `svm` classifier: one-against-the-rest SVMs on a histogram kernel, with calibrated probabilities.
 
-    With no `C`, it is cross-validated. `histograms` is as in `LinearClassifier`.
+    Parameters
+    ----------
+    kernel : {"chi2", "intersection", "hellinger"}, default="chi2"
+        The sum over the columns of 2xy/(x + y), min(x, y) or √(xy).
+    C : float, optional
+        The cost of an error. By default it is chosen by cross-validation.
+    histograms : bool, optional
+        As for `LinearClassifier`.
+    random_state : int, RandomState or None, default=0
+        Decides everything random.
+    n_jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one. No result depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of the probabilities.
+    fit_ : SVMFit
+        The `support` vectors, and the `C` that was used.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from rfbof import KernelSVM
+    >>> X, y = load_digits(return_X_y=True)
+    >>> KernelSVM(C=1).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+    True
     """
 
     _kind = SVMSettings
@@ -118,46 +205,67 @@ class KernelSVM(_TableClassifier):
         kernel: str = "chi2",
         *,
         C: float | None = None,
-        histograms: bool = True,
+        histograms: bool | None = None,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel, self.C, self.histograms, self.random_state, self.n_jobs = (
-            kernel,
-            C,
-            histograms,
-            random_state,
-            n_jobs,
-        )
+        self.kernel = kernel
+        self.C = C
+        self.histograms = histograms
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
 
-class ImageClassifier(_Classifier, TakesItems):
-    """A whole method, from paths or arrays to classes. Fusion and mirroring, which a Pipeline cannot express, work.
+class ImageClassifier(_Classifier, TakesPictures):
+    """A whole method, from pictures to classes, with any fusion and mirroring.
 
-    `method` is a preset of `rfbof train`, or a mapping as under `methods` in a config. After `fit`, `model_.save(path)`
-    writes a model file.
+    Parameters
+    ----------
+    method : str or mapping, default="default"
+        A preset of `rfbof train`, or a method as it is written under `methods` in a config.
+    random_state : int, RandomState or None, default=0
+        Decides everything random.
+    n_jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one. No result depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of the probabilities.
+    model_ : Model
+        The fitted model. `model_.save(path)` writes its file.
+
+    Examples
+    --------
+    >>> from rfbof import ImageClassifier
+    >>> from rfbof.data.sample import draw_sample
+    >>> labels = ["grid", "rings"] * 10
+    >>> pictures = [draw_sample(label, number) for number, label in enumerate(labels)]
+    >>> ImageClassifier("fast").fit(pictures, labels).predict([draw_sample("rings", 99)]).tolist()
+    ['rings']
     """
 
     def __init__(
         self, method: str | Mapping[str, Any] = "default", *, random_state: RandomState = 0, n_jobs: int | None = None
     ) -> None:
-        self.method, self.random_state, self.n_jobs = method, random_state, n_jobs
+        self.method = method
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Iterable[Source], y: Any) -> Self:
-        if isinstance(self.method, str):
-            (method,) = load_plan(preset_path("train", self.method)).base.resolved_methods.values()
-        else:
-            method = resolve_method(self.method)
-        images = as_images(X)
+    def fit(self, X: Iterable[Source], y: Any, groups: Any = None) -> Self:
+        """Pictures that have the same value in `groups` stay together in every bootstrap, fold and calibration."""
+        method = choose("train", self.method).method if isinstance(self.method, str) else resolve_method(self.method)
+        images = as_sources(X)
         self.classes_, labels = number_labels(y, len(images))
         names = [str(name) for name in self.classes_]
+        seed = seed_of(self.random_state)
+        pictures = LabelledPictures(images, labels, groups_of(groups, len(images)), len(names), seed)
         with use_jobs(self.n_jobs):
-            self.model_ = fit_method(
-                method, images, [names[i] for i in labels], names, seed_of(self.random_state), Memo()
-            )
+            self.model_ = fit_method(method, pictures, names, Memory())
         return self
 
     def predict_proba(self, X: Iterable[Source]) -> np.ndarray:
+        """An (images, classes) array, with columns in the order of `classes_`."""
         check_is_fitted(self)
         with use_jobs(self.n_jobs):
             return self.model_.predict_proba(X)

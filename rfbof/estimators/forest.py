@@ -7,12 +7,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rfbof.core.schema import Count, Settings
-from rfbof.core.threads import blocks, parallel_map, use_jobs
-from rfbof.estimators.base import RandomState, number_labels, seed_of, settings_of
+from rfbof.core.threads import parallel_map, slices, use_jobs
+from rfbof.estimators.base import RandomState, arguments_of, number_labels, seed_of
 from rfbof.forest.binning import bin_table
 from rfbof.forest.grow import grow_forest
 
-BLOCK_ROWS = 8192
+ROWS_PER_TASK = 8192
 
 
 class _Limits(Settings):
@@ -26,8 +26,39 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
 
     It is built for uint8 rows. Other numbers are ranked into 256 bins for each column first.
 
-    After `fit`, `trees_` holds the flat trees. With `oob_score`, `oob_decision_function_` holds each training row's
-    vote shares among the trees that left it out (NaN if none did), and `oob_score_` their accuracy.
+    Parameters
+    ----------
+    n_estimators : int, default=50
+        The number of trees.
+    max_depth : int or None, default=12
+        Their greatest depth. None sets no limit.
+    min_samples_leaf : int, default=10
+        The fewest distinct rows in a leaf.
+    oob_score : bool, default=False
+        Also judge each training row by the trees that left it out.
+    random_state : int, RandomState or None, default=0
+        Decides everything random.
+    n_jobs : int, optional
+        Threads to use. The default is every core, and -2 is all but one. No result depends on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The classes, in the order of the probabilities.
+    trees_ : Trees
+        The trees, as flat arrays.
+    oob_decision_function_ : ndarray of shape (rows, classes)
+        With `oob_score`: each training row's vote shares among the trees that left it out, or NaN if none did.
+    oob_score_ : float
+        With `oob_score`: the accuracy of those votes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from rfbof import DescriptorForest
+    >>> X, y = load_digits(return_X_y=True)
+    >>> DescriptorForest(min_samples_leaf=1).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.8
+    True
     """
 
     def __init__(
@@ -40,12 +71,16 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_estimators, self.max_depth, self.min_samples_leaf = n_estimators, max_depth, min_samples_leaf
-        self.oob_score, self.random_state, self.n_jobs = oob_score, random_state, n_jobs
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.oob_score = oob_score
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """With `groups`, such as each row's image, the bootstrap draws whole groups within each class."""
-        limits = settings_of(self, _Limits)
+        limits = _Limits.of(**arguments_of(self, _Limits.model_fields))
         X, y = validate_data(self, X, y, dtype=(np.float32, np.uint8))
         self.classes_, labels = number_labels(y, len(X))
         self.dtype_ = X.dtype
@@ -68,7 +103,8 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
             votes = self.trees_.traverse(X).oob_votes(self.in_bag_.view(np.uint8))
             with np.errstate(invalid="ignore"):
                 self.oob_decision_function_ = votes / votes.sum(axis=1, keepdims=True)
-                self.oob_score_ = (votes.argmax(axis=1) == labels)[votes.any(axis=1)].sum() / votes.any(axis=1).sum()
+                is_judged = votes.any(axis=1)
+                self.oob_score_ = (votes.argmax(axis=1) == labels)[is_judged].sum() / is_judged.sum()
         return self
 
     @property
@@ -84,22 +120,26 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
     def apply(self, X: Any) -> np.ndarray:
         """The (rows, trees) leaf of each row. A tree's leaves are numbered from 0."""
         rows = self._rows(X)
-        out, first = np.empty((len(self.trees_), len(rows)), np.int32), self.trees_.first_leaves[:, None]
+        out = np.empty((len(self.trees_), len(rows)), np.int32)
+        first = self.trees_.first_leaves[:, None]
 
-        def fill(block: slice) -> None:
-            np.subtract(self.trees_.traverse(rows[block]).ids, first, out=out.view(np.uint32)[:, block])
+        def fill(some: slice) -> None:
+            np.subtract(self.trees_.traverse(rows[some]).ids, first, out=out.view(np.uint32)[:, some])
 
         with use_jobs(self.n_jobs):
-            list(parallel_map(fill, blocks(len(rows), BLOCK_ROWS)))
+            parallel_map(fill, slices(len(rows), ROWS_PER_TASK))
         return out.T
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The share of trees that vote for each class."""
         rows = self._rows(X)
         with use_jobs(self.n_jobs):
-            votes = parallel_map(lambda block: self.trees_.traverse(rows[block]).votes(), blocks(len(rows), BLOCK_ROWS))
-            return np.concatenate(list(votes)) / len(self.trees_)
+            votes = parallel_map(
+                lambda some: self.trees_.traverse(rows[some]).votes(), slices(len(rows), ROWS_PER_TASK)
+            )
+            return np.concatenate(votes) / len(self.trees_)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The class that most trees vote for."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

@@ -2,19 +2,18 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import joblib
 
+from rfbof.core.cache import CODE_DIGEST, Cache, size_limit
 from rfbof.core.errors import RfbofError, warn
-from rfbof.core.progress import record_stages
+from rfbof.core.progress import record_seconds
+from rfbof.core.stages import Memory
 from rfbof.core.threads import use_jobs
 from rfbof.data.screening import file_digest
-from rfbof.descriptors.memo import Memo
-from rfbof.descriptors.whole_image import GlobalSettings
-from rfbof.experiment.cache import CODE_DIGEST, Cache, size_limit
-from rfbof.experiment.units import Outcome, Task, run_units
-from rfbof.models.method import Method
+from rfbof.experiment.tasks import Task
+from rfbof.experiment.units import Outcome, run_units
+from rfbof.methods.method import Method
 
 CONNECT_SECONDS = 10
 Report = tuple[int, list[tuple[Method, Outcome]], dict[str, float], list[str]]
@@ -24,10 +23,8 @@ def _by_codebook(methods: Sequence[Method]) -> list[list[Method]]:
     """Methods on the same learned codebook travel together. A fusion's codebooks go to one worker."""
     units: dict[object, list[Method]] = {}
     for method in methods:
-        learned = (
-            p if isinstance(p, GlobalSettings) else (p.descriptors, p.vocabulary_settings()) for _, p in method.parts
-        )
-        units.setdefault((method.mirror, *learned), []).append(method)
+        learned = [part.learning_key() for part in method.part_settings]
+        units.setdefault((method.mirror, method.pictures, *learned), []).append(method)
     return list(units.values())
 
 
@@ -37,14 +34,14 @@ def _work(number: int, task: Task, methods: list[Method], code: str, fresh: bool
             "A worker has other versions of rfbof or its libraries. Install the same ones on every machine."
         )
     examples = task.split.train + task.split.test
-    for example, path in zip(examples, task.paths(examples), strict=True):
+    for example, path in zip(examples, task.dataset.paths(examples), strict=True):
         if file_digest(path) != example.digest:
             raise RfbofError(
                 f"A worker does not see the same {path}. Put the dataset at the same path on every machine."
             )
     cache = Cache(fresh)
-    with use_jobs(jobs), record_stages() as seconds, warnings.catch_warnings(record=True) as caught:
-        outcomes = list(run_units(task, methods, cache, Memo()))
+    with use_jobs(jobs), record_seconds() as seconds, warnings.catch_warnings(record=True) as caught:
+        outcomes = list(run_units(task, methods, cache, Memory()))
     cache.trim(size_limit())
     return number, outcomes, dict(seconds), [str(warning.message) for warning in caught]
 
@@ -62,7 +59,7 @@ def run_on_cluster(
         raise RfbofError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     tasks = list(pending)
     units = (
-        joblib.delayed(_work)(number, replace(task, root=task.root.resolve()), methods, CODE_DIGEST, fresh, jobs or 1)
+        joblib.delayed(_work)(number, task.for_any_folder(), methods, CODE_DIGEST, fresh, jobs or 1)
         for number, task in enumerate(tasks)
         for methods in _by_codebook(pending[task])
     )

@@ -1,30 +1,22 @@
-"""A run's raw answers as tables, and as the files of a results folder."""
+"""A run's raw answers as the files of a results folder. Reading them needs no kernel."""
 
 import io
 import json
-import platform
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from rfbof.core.cache import digest
 from rfbof.core.errors import RfbofError
 from rfbof.core.files import cache_folder, check_writable, read_text, replacing
 from rfbof.core.spreadsheet import restore, write_rows
-from rfbof.core.threads import job_count
-from rfbof.experiment.cache import digest, versions
-from rfbof.experiment.retrieval import RECALL_LEVELS
-from rfbof.experiment.runner import Run
-from rfbof.experiment.units import Outcome, Task
 
 RESULTS_FORMAT = 1
-SAMPLE_QUERIES = 10
 # Each raw table's columns. A sweep adds one for each swept key; splits.csv, only for keys that change the splits.
 COLUMNS = {
     "splits": ("split", "role", "image", "label"),
@@ -37,7 +29,6 @@ COLUMNS = {
 NUMBERS = dict.fromkeys(("split", "rank", "top"), int) | dict.fromkeys(("value", "precision", "map", "recall"), float)
 DERIVED = ("summary.csv", "differences.csv", "rates.csv", "table.md", "table.tex", "report.html")
 FILES = {*DERIVED, *(f"{name}.csv" for name in COLUMNS)}
-Row = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -57,81 +48,10 @@ class Results:
 
 
 def csv_text(table: pd.DataFrame) -> str:
-    text, cells = io.StringIO(), table.round(6).astype(object).where(table.notna(), "")
+    text = io.StringIO()
+    cells = table.round(6).astype(object).where(table.notna(), "")
     write_rows(text, [list(table.columns), *cells.to_numpy().tolist()])
     return text.getvalue()
-
-
-def processor() -> str:
-    with suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        return next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return platform.processor() or platform.machine()
-
-
-def _retrieval_rows(name: str, tasks: list[Task], outcomes: list[Outcome]) -> Iterator[tuple[str, Row]]:
-    train, test, settings = tasks[0].split.train, tasks[0].split.test, tasks[0].retrieval
-    first_of_class = list({example.label: i for i, example in reversed(list(enumerate(test)))}.values())[::-1]
-    for by, first in outcomes[0].searches.items():
-        assert settings
-        means = {
-            field: np.concatenate([getattr(outcome.searches[by], field) for outcome in outcomes]).mean(
-                axis=0, dtype=float
-            )
-            for field in ("precision", "average_precision", "recall", "curve")
-        }
-        yield "retrieval", (name, by, means["precision"], means["average_precision"], means["recall"], settings.top)
-        yield from (
-            ("retrieval_curves", (name, by, *point)) for point in zip(RECALL_LEVELS, means["curve"], strict=True)
-        )
-        for query in first_of_class[:SAMPLE_QUERIES]:
-            for rank, match in enumerate(first.matches[query], 1):
-                yield "retrieval_samples", (name, by, *test[query][:2], rank, *train[match][:2])
-
-
-def _method_rows(name: str, tasks: list[Task], outcomes: list[Outcome]) -> Iterator[tuple[str, Row]]:
-    for task, outcome in zip(tasks, outcomes, strict=True):
-        number = task.split.number
-        for example, predicted in zip(task.split.test, outcome.predicted.tolist(), strict=True):
-            yield "predictions", (name, number, example.image, example.label, task.classes[predicted])
-        yield from (("diagnostics", (name, number, *pair)) for pair in outcome.diagnostics.items())
-    yield from _retrieval_rows(name, tasks, outcomes)
-
-
-def gather(run: Run, jobs: int | None = None) -> Results:
-    swept = list(run.plan.base.sweep)
-    moving = [key for key in swept if key.split(".")[0] in ("seed", "dataset", "splits")]
-    rows: dict[str, list[Row]] = defaultdict(list)
-    distinct: dict[Row, list[Task]] = {}
-    for (values, config), tasks in zip(run.plan.points, run.tasks, strict=True):
-        distinct[tuple(values[key] for key in moving)] = tasks
-        for name, method in config.resolved_methods.items():
-            for table, row in _method_rows(name, tasks, [run.outcomes[task.key, method] for task in tasks]):
-                rows[table].append((*row, *values.values()))
-    for point, tasks in distinct.items():
-        for split in (task.split for task in tasks):
-            for role, examples in (("train", split.train), ("test", split.test)):
-                rows["splits"] += [(split.number, role, example.image, example.label, *point) for example in examples]
-    used = [task for tasks in distinct.values() for task in tasks]
-    is_own = any(config.dataset and config.dataset.path for _, config in run.plan.points)
-    roots = {task.root for task in used}
-    description = {
-        "format": RESULTS_FORMAT,
-        "name": run.plan.name,
-        "config": run.plan.base.as_written(),
-        "image_folder": str(roots.pop().resolve()) if is_own and len(roots) == 1 else None,
-        "classes": list(dict.fromkeys(name for task in used for name in task.classes)),
-        "data_digest": digest(sorted({e for task in used for e in task.split.train + task.split.test})),
-        "versions": versions(),
-        "cpu": processor(),
-        "jobs": jobs if jobs and jobs > 0 else job_count(),
-        "fits": {"computed": run.computed, "cached": len(run.outcomes) - run.computed},
-        "seconds": {name: round(value, 2) for name, value in run.seconds.items()},
-    }
-    extra = {name: moving if name == "splits" else swept for name in rows}
-    return Results(
-        description, {name: pd.DataFrame(rows[name], columns=[*COLUMNS[name], *extra[name]]).round(6) for name in rows}
-    )
 
 
 def read_results(folder: Path) -> Results:
@@ -161,12 +81,10 @@ def read_results(folder: Path) -> Results:
 def check_folder(folder: Path) -> None:
     """Refuse a folder where our files would replace someone else's."""
     check_writable(folder)
-    ours = (
-        '"data_digest"' in (folder / "run.json").read_text(errors="replace")
-        if (folder / "run.json").is_file()
-        else False
-    )
-    if not ours and (taken := sorted(name for name in (*FILES, "run.json") if (folder / name).exists())):
+    description = folder / "run.json"
+    is_ours = description.is_file() and '"data_digest"' in description.read_text(errors="replace")
+    taken = sorted(name for name in (*FILES, "run.json") if (folder / name).exists())
+    if taken and not is_ours:
         raise RfbofError(
             f"{folder} holds {', '.join(taken)}, and is not the results of an earlier run. Choose another --out."
         )

@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Floats1D, Floats2D, Ints2D, Record
 from rfbof.experiment.config import RetrievalSettings
-from rfbof.models.forest_classifier import ForestFit
-from rfbof.models.model import Model
-from rfbof.models.ranking import FILTERS, Collection, class_starts
-from rfbof.models.training_table import TrainingTable
+from rfbof.methods.model import Model
+from rfbof.search.ranking import FILTERS, Collection, class_starts
 
 RECALL_LEVELS = np.arange(1, 21) / 20
 SHOWN_MATCHES = 8
@@ -26,37 +25,40 @@ class Searches(Record):
 def score_ranking(relevant: np.ndarray, top: int) -> tuple[float, float, float, np.ndarray]:
     """Precision and recall at `top`, average precision, and the curve, from the relevance of a whole ranking."""
     ranks = np.flatnonzero(relevant) + 1
-    precisions, hits = np.arange(1, len(ranks) + 1) / ranks, np.count_nonzero(relevant[:top])
+    precisions = np.arange(1, len(ranks) + 1) / ranks
+    hits = np.count_nonzero(relevant[:top])
     curve = precisions[np.ceil(RECALL_LEVELS * len(ranks) - 1e-9).astype(int) - 1]
     return hits / min(top, len(relevant)), hits / len(ranks), precisions.mean(), curve
 
 
 class SearchScorer:
-    def __init__(self, model: Model, table: TrainingTable, settings: RetrievalSettings) -> None:
-        self.labels, self.top = table.labels[: table.n_images], settings.top
-        fit = model.classifier
-        trees = fit.trees if settings.similarity == "proximity" and isinstance(fit, ForestFit) else None
-        self.collection = Collection(
-            table.vectors[: table.n_images], class_starts(self.labels, table.n_classes), table.space, trees
-        )
-        self.rows: dict[str, list[tuple[object, ...]]] = {name: [] for name in FILTERS}
+    """Searches the first `n_pictures` rows of the table. Any after those are their mirror images."""
+
+    def __init__(self, model: Model, table: TrainingTable, n_pictures: int, settings: RetrievalSettings) -> None:
+        self.labels = table.labels[:n_pictures]
+        self.top = settings.top
+        trees = model.classifier.proximity_trees() if settings.similarity == "proximity" else None
+        starts = class_starts(self.labels, table.n_classes)
+        self.collection = Collection(table.vectors[:n_pictures], starts, table.space, trees)
+        self.scores: dict[str, list[tuple[float, float, float, np.ndarray]]] = {name: [] for name in FILTERS}
+        self.matches: dict[str, list[np.ndarray]] = {name: [] for name in FILTERS}
 
     def add(self, vector: np.ndarray, probabilities: np.ndarray, label: int) -> None:
         distances = self.collection.distances(vector)
         for name in FILTERS:
             order, _ = self.collection.rank(vector, probabilities, name, len(distances), distances)
-            self.rows[name].append(
-                (*score_ranking(self.labels[order] == label, self.top), order[:SHOWN_MATCHES].copy())
-            )
+            self.scores[name].append(score_ranking(self.labels[order] == label, self.top))
+            self.matches[name].append(order[:SHOWN_MATCHES].copy())
+
+    def _searches(self, name: str) -> Searches:
+        precision, recall, average_precision, curve = zip(*self.scores[name], strict=True)
+        return Searches(
+            precision=np.array(precision, np.float32),
+            recall=np.array(recall, np.float32),
+            average_precision=np.array(average_precision, np.float32),
+            curve=np.array(curve, np.float32),
+            matches=np.array(self.matches[name], np.int32),
+        )
 
     def finish(self) -> dict[str, Searches]:
-        types = dict.fromkeys(Searches.model_fields, np.float32) | {"matches": np.int32}
-        return {
-            name: Searches(
-                **{
-                    key: np.array(column, types[key])
-                    for key, column in zip(types, zip(*rows, strict=True), strict=True)
-                }
-            )
-            for name, rows in self.rows.items()
-        }
+        return {name: self._searches(name) for name in FILTERS}

@@ -3,18 +3,15 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
-from rfbof.core.progress import bar, record_stages, stage
-from rfbof.core.threads import use_jobs
-from rfbof.data.datasets import Dataset
-from rfbof.descriptors.memo import Memo
-from rfbof.experiment.cache import Cache, size_limit
-from rfbof.experiment.config import Config, DatasetSettings
+from rfbof.core.cache import Cache, size_limit
+from rfbof.core.progress import bar, record_seconds, timed
+from rfbof.core.stages import Memory
+from rfbof.core.threads import job_count, use_jobs
 from rfbof.experiment.plan import Plan
-from rfbof.experiment.tasks import draw_tasks, open_dataset, screen
-from rfbof.experiment.units import Outcome, Task, run_units
-from rfbof.models.method import Method
+from rfbof.experiment.tasks import Task, TaskSource
+from rfbof.experiment.units import Outcome, run_units
+from rfbof.methods.method import Method
 
 TRIM_SECONDS = 30  # Trimming looks at every entry, which is too slow to do after each of many small splits.
 
@@ -26,29 +23,17 @@ class Run:
     outcomes: dict[tuple[str, Method], Outcome]  # By the task's key.
     seconds: dict[str, float]
     computed: int
+    jobs: int
 
 
-def _tasks(plan: Plan, store: Cache, skip_unreadable: bool) -> list[list[Task]]:
-    @cache
-    def dataset(settings: DatasetSettings | None) -> Dataset:
-        return screen(open_dataset(settings, plan.folder), store, skip_unreadable=skip_unreadable)
-
-    drawn: dict[object, list[Task]] = {}
-
-    def tasks(config: Config) -> list[Task]:
-        if (key := (config.seed, config.dataset, config.splits, config.retrieval)) not in drawn:
-            drawn[key] = draw_tasks(config, dataset(config.dataset))
-        return drawn[key]
-
-    return [tasks(config) for _, config in plan.points]
-
-
-def _run_here(pending: dict[Task, list[Method]], store: Cache) -> Iterator[tuple[Task, Method, Outcome]]:
-    memo, trimmed = Memo(), time.monotonic()
+def _run_here(pending: dict[Task, list[Method]], cache: Cache) -> Iterator[tuple[Task, Method, Outcome]]:
+    memory = Memory()
+    trimmed = time.monotonic()
     for task, methods in pending.items():
-        yield from ((task, method, outcome) for method, outcome in run_units(task, methods, store, memo))
+        for method, outcome in run_units(task, methods, cache, memory):
+            yield task, method, outcome
         if time.monotonic() - trimmed > TRIM_SECONDS:
-            store.trim(size_limit())
+            cache.trim(size_limit())
             trimmed = time.monotonic()
 
 
@@ -60,10 +45,14 @@ def run_plan(
     scheduler: str | None = None,
     skip_unreadable: bool = False,
 ) -> Run:
-    store, limit, start = Cache(fresh), size_limit(), time.perf_counter()
-    with use_jobs(jobs), record_stages() as seconds:
-        with stage("check images"):
-            tasks = _tasks(plan, store, skip_unreadable)
+    start = time.perf_counter()
+    cache = Cache(fresh)
+    limit = size_limit()
+    with use_jobs(jobs), record_seconds() as seconds:
+        threads = job_count()
+        with timed("check images"):
+            source = TaskSource(plan.folder, cache, skip_unreadable)
+            tasks = [source.tasks(one.dataset, one.splits, one.seed, one.retrieval) for _, one in plan.points]
         wanted = {
             (task.key, method): task
             for (_, config), own in zip(plan.points, tasks, strict=True)
@@ -73,12 +62,12 @@ def run_plan(
         outcomes: dict[tuple[str, Method], Outcome] = {}
         pending: dict[Task, list[Method]] = {}
         for key, task in wanted.items():
-            if outcome := store.get(Outcome, key):
+            if outcome := cache.get(Outcome, key):
                 outcomes[key] = outcome
             else:
                 pending.setdefault(task, []).append(key[1])
         computed = len(wanted) - len(outcomes)
-        results = _run_here(pending, store)
+        results = _run_here(pending, cache)
         if scheduler and pending:
             from rfbof.experiment.cluster import run_on_cluster
 
@@ -86,7 +75,7 @@ def run_plan(
         with bar(plan.name, len(wanted), "fit", overall=True, initial=len(outcomes), smoothing=0) as progress:
             for task, method, outcome in results:
                 outcomes[task.key, method] = outcome
-                store.put((task.key, method), outcome)
+                cache.put((task.key, method), outcome)
                 progress.update()
-    store.trim(limit)
-    return Run(plan, tasks, outcomes, {**seconds, "total": time.perf_counter() - start}, computed)
+    cache.trim(limit)
+    return Run(plan, tasks, outcomes, {**seconds, "total": time.perf_counter() - start}, computed, threads)

@@ -8,15 +8,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from rfbof.classifiers.metrics import balanced_error, class_rates, confusion_matrix
 from rfbof.experiment.results import Results
-from rfbof.experiment.statistics import Interval, class_rates, corrected_interval, error_interval, verdict
-
-
-def confusion_matrix(labels: Sequence[str], predicted: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """Predictions in rows and the truth in columns, as the retrieval paper prints it."""
-    index = pd.Index(classes, dtype=object)
-    cells = index.get_indexer(predicted) * len(classes) + index.get_indexer(labels)
-    return np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+from rfbof.experiment.statistics import Interval, corrected_interval, error_interval, verdict
 
 
 @dataclass(frozen=True)
@@ -51,8 +45,9 @@ class Series:
 
     @property
     def balanced_accuracy(self) -> float:
-        by_class = self.wrong.groupby([self.predictions["split"], self.predictions["label"]]).mean()
-        return 1 - by_class.groupby(level=0).mean().mean()
+        splits = self.predictions.groupby("split")
+        errors = [balanced_error(rows["label"].to_numpy(), self.wrong[rows.index].to_numpy()) for _, rows in splits]
+        return 1 - float(np.mean(errors))
 
     @cached_property
     def classes(self) -> list[str]:
@@ -76,7 +71,8 @@ def _matching(table: pd.DataFrame, values: dict[str, str]) -> pd.DataFrame:
 
 def all_series(results: Results) -> list[Series]:
     splits = results.tables["splits"]
-    training, found = splits[splits["role"] == "train"], []
+    training = splits[splits["role"] == "train"]
+    found = []
     for (method, *values), rows in results.tables["predictions"].groupby(["method", *results.swept], sort=False):
         point = dict(zip(results.swept, values, strict=True))
         found.append(Series(method, point, rows, _matching(training, point).groupby("split").size().mean(), results))

@@ -1,4 +1,4 @@
-"""Intervals and tests for errors measured on overlapping splits, and per-class rates."""
+"""Intervals and tests for errors measured on overlapping splits."""
 
 import math
 from typing import NamedTuple
@@ -44,25 +44,3 @@ def verdict(ours: Interval, published: float) -> str:
     if ours.low - PUBLISHED_ROUNDING <= published <= ours.high + PUBLISHED_ROUNDING:
         return f"agrees ({ours.mean - published:+.3f})"
     return f"differs by {ours.mean - published:+.3f}"
-
-
-def class_rates(matrix: np.ndarray) -> dict[str, np.ndarray]:
-    """Each class against the rest, from a matrix with predictions in rows and the truth in columns.
-
-    The first four are the standard rates. The retrieval paper prints the last four, as "FNR", "FPR", "TPR", "TNR".
-    A rate of no cases is NaN.
-    """
-    tp = np.diag(matrix)
-    fp, fn = matrix.sum(axis=1) - tp, matrix.sum(axis=0) - tp
-    tn = matrix.sum() - tp - fp - fn
-    with np.errstate(invalid="ignore"):
-        return {
-            "true_positive_rate": tp / (tp + fn),
-            "false_negative_rate": fn / (tp + fn),
-            "false_positive_rate": fp / (fp + tn),
-            "true_negative_rate": tn / (fp + tn),
-            "false_omission_rate": fn / (fn + tn),
-            "false_discovery_rate": fp / (tp + fp),
-            "precision": tp / (tp + fp),
-            "negative_predictive_value": tn / (fn + tn),
-        }

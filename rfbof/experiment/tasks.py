@@ -1,73 +1,94 @@
-"""From a config's `dataset` and `splits` to the splits themselves, with every image checked first."""
+"""From a config's `dataset` and `splits` to the splits themselves."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
+from rfbof.core.cache import Cache, digest
 from rfbof.core.errors import RfbofError
-from rfbof.core.schema import Record
 from rfbof.core.seeds import generator
-from rfbof.data.datasets import Dataset, open_named, open_path
-from rfbof.data.screening import with_digests, without_duplicates, without_unreadable
-from rfbof.data.splits import SplitSettings, check_class_sizes, fold, given_split, random_split
-from rfbof.experiment.cache import Cache
-from rfbof.experiment.config import Config, DatasetSettings, RandomClasses
-from rfbof.experiment.units import Task
+from rfbof.core.stages import Subject, shared
+from rfbof.data.datasets import Dataset, Example
+from rfbof.data.opening import DatasetSettings, RandomClasses, check_class_count, open_dataset
+from rfbof.data.screening import screen
+from rfbof.data.splits import Folds, Split, SplitSettings, check_class_sizes, given_split, random_split
+from rfbof.experiment.config import RetrievalSettings
 
 
-class Readable(Record):
-    """Marks files that were all decoded without error."""
+def _content(examples: Sequence[Example]) -> list[tuple[str, str]]:
+    return [(example.digest, example.label) for example in examples]
 
 
-def _check_count(count: int, classes: Sequence[str]) -> None:
-    if count > len(classes):
-        raise RfbofError(f"dataset.classes asks for {count} classes, and the dataset has {len(classes)}. Lower it.")
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A split, and how it is scored."""
+
+    dataset: Dataset
+    split: Split
+    retrieval: RetrievalSettings | None
+
+    @cached_property
+    def training_key(self) -> str:
+        groups = self.dataset.groups(self.split.train).tolist()
+        return digest(self.dataset.classes, self.split.seed, _content(self.split.train), groups)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.training_key, _content(self.split.test), self.retrieval)
+
+    def for_any_folder(self) -> "Task":
+        """As it is sent to a worker: with an absolute path, and without the pictures of other splits."""
+        return replace(self, dataset=Dataset(self.dataset.root.resolve(), self.dataset.classes, ()))
 
 
-def open_dataset(settings: DatasetSettings | None, folder: Path) -> Dataset:
-    if settings is None:
-        raise RfbofError(
-            "The config needs a 'dataset', such as 'dataset: {name: sample}' or 'dataset: {path: photos}'."
-        )
-    if settings.name:
-        dataset = open_named(settings.name, background=settings.background)
-    else:
-        dataset = open_path(folder / Path(str(settings.path)).expanduser())
-    if isinstance(settings.classes, int):
-        _check_count(settings.classes, dataset.classes)
-        return dataset.with_classes(dataset.classes[: settings.classes])
-    return dataset.with_classes(settings.classes) if isinstance(settings.classes, tuple) else dataset
+class TaskSource(Subject):
+    """Draws the tasks of a sweep's points. Points that agree on the data share the work of checking it."""
 
+    def __init__(self, folder: Path, cache: Cache, skip_unreadable: bool) -> None:
+        super().__init__()
+        self.folder = folder
+        self.cache = cache
+        self.skip_unreadable = skip_unreadable
 
-def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Dataset:
-    """The labelled, readable, distinct pictures, with their digests."""
-    dataset = with_digests(dataset.labelled())
-    if not cache.get(Readable, key := [example.digest for example in dataset.examples]):
-        dataset = without_unreadable(dataset, skip=skip_unreadable)
-        if len(dataset.examples) == len(key):
-            cache.put(key, Readable())
-    dataset = without_duplicates(dataset)
-    dataset.check_trainable()
-    return dataset
+    @shared
+    def _dataset(self, settings: DatasetSettings | None) -> Dataset:
+        return screen(open_dataset(settings, self.folder), self.cache, skip_unreadable=self.skip_unreadable)
 
+    def _chosen_classes(self, settings: DatasetSettings | None, seed: int, number: int) -> Dataset:
+        dataset = self._dataset(settings)
+        if not settings or not isinstance(settings.classes, RandomClasses):
+            return dataset
+        count = settings.classes.random
+        check_class_count(count, dataset.classes)
+        drawn = generator(seed, "classes", number).permutation(len(dataset.classes))[:count]
+        return dataset.with_classes(dataset.classes[i] for i in drawn)
 
-def draw_tasks(config: Config, dataset: Dataset) -> list[Task]:
-    assert config.dataset
-    classes, settings = config.dataset.classes, config.splits or SplitSettings()
-    is_given = dataset.is_split and not config.splits
-    if not is_given:
-        check_class_sizes(dataset, settings)
-    tasks = []
-    for number in range(1 if is_given else settings.count):
-        chosen = dataset
-        if isinstance(classes, RandomClasses):
-            _check_count(classes.random, dataset.classes)
-            drawn = generator(config.seed, "classes", number).permutation(len(dataset.classes))[: classes.random]
-            chosen = dataset.with_classes(dataset.classes[i] for i in drawn)
-        if is_given:
-            split = given_split(chosen, config.seed)
-        elif settings.folds:
-            split = fold(chosen, settings.folds, config.seed, number)
-        else:
-            split = random_split(chosen, settings, config.seed, number)
-        tasks.append(Task(dataset.root, chosen.classes, split, config.retrieval))
-    return tasks
+    @shared
+    def _folds(self, settings: DatasetSettings, classes: tuple[str, ...], count: int, seed: int) -> Folds:
+        return Folds(self._dataset(settings).with_classes(classes), count, seed)
+
+    @shared
+    def tasks(
+        self,
+        settings: DatasetSettings | None,
+        splits: SplitSettings | None,
+        seed: int,
+        retrieval: RetrievalSettings | None,
+    ) -> list[Task]:
+        if splits is None and self._dataset(settings).is_split:
+            dataset = self._chosen_classes(settings, seed, 0)
+            return [Task(dataset, given_split(dataset, seed), retrieval)]
+        splits = splits or SplitSettings()
+        check_class_sizes(self._dataset(settings), splits)
+        tasks = []
+        for number in range(splits.count):
+            dataset = self._chosen_classes(settings, seed, number)
+            if settings and splits.folds:
+                split = self._folds(settings, dataset.classes, splits.folds, seed).split(number)
+            else:
+                split = random_split(dataset, splits, seed, number)
+            if not split.test:
+                raise RfbofError(f"There are too few groups of pictures for {splits.folds} folds. Lower splits.folds.")
+            tasks.append(Task(dataset, split, retrieval))
+        return tasks

@@ -1,25 +1,21 @@
 """Units of work: fit methods on one split's training images, and answer its test images."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rfbof.codebooks.learning import Learned
-from rfbof.core.progress import stage, track
-from rfbof.core.schema import Ints1D, Record, Settings
-from rfbof.data.datasets import Example
-from rfbof.data.splits import Split
-from rfbof.descriptors.memo import Memo
-from rfbof.experiment.cache import Cache, digest
-from rfbof.experiment.config import RetrievalSettings
+from rfbof.classifiers.training_table import TrainingTable
+from rfbof.core.cache import Cache
+from rfbof.core.progress import bar, timed
+from rfbof.core.schema import Ints1D, Record
+from rfbof.core.stages import Memory
+from rfbof.descriptors.part import Description
 from rfbof.experiment.retrieval import Searches, SearchScorer
-from rfbof.models.encoding import chunks, encode
-from rfbof.models.fitting import Fitted, fit_methods
-from rfbof.models.forest_classifier import ForestFit
-from rfbof.models.method import Method
+from rfbof.experiment.tasks import Task
+from rfbof.methods.encoding import encode_batches
+from rfbof.methods.fitting import Fitted, fit_methods, labelled_pictures
+from rfbof.methods.method import Method
+from rfbof.methods.model import Model
 
 
 class Outcome(Record):
@@ -30,79 +26,51 @@ class Outcome(Record):
     searches: dict[str, Searches]
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """A split, and how it is scored."""
+class _Answers:
+    """One model's answers, as the test pictures arrive."""
 
-    root: Path
-    classes: tuple[str, ...]
-    split: Split
-    retrieval: RetrievalSettings | None
+    def __init__(self, model: Model, table: TrainingTable, task: Task) -> None:
+        self.model = model
+        self.labels = task.dataset.labels(task.split.test)
+        self.predicted: list[int] = []
+        self.scorer = SearchScorer(model, table, len(task.split.train), task.retrieval) if task.retrieval else None
 
-    def _content(self, examples: Sequence[Example]) -> list[tuple[str, str]]:
-        return [(example.digest, example.label) for example in examples]
+    def add(self, descriptions: Sequence[Description]) -> None:
+        for description, probabilities in zip(descriptions, self.model.classify(descriptions), strict=True):
+            if self.scorer:
+                self.scorer.add(description.vector, probabilities, self.labels[len(self.predicted)])
+            self.predicted.append(probabilities.argmax())
 
-    @cached_property
-    def training_key(self) -> str:
-        return digest(self.classes, self.split.seed, self._content(self.split.train))
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.training_key, self._content(self.split.test), self.retrieval)
-
-    def paths(self, examples: Sequence[Example]) -> list[str]:
-        return [str(self.root / example.image) for example in examples]
-
-
-def _diagnostics(fitted: Fitted, method: Method) -> dict[str, float]:
-    fit, found = fitted.models[method].classifier, {"dimensions": float(fitted.encoder.width)}
-    if isinstance(fit, ForestFit):
-        found |= {"oob_error": fit.oob_error, "margin": fit.margin}
-        found |= {f"importance:{name}": value for name, value in fit.importance.items()}
-    return found
-
-
-def _answer(task: Task, batch: list[Fitted], memo: Memo) -> list[tuple[Method, Outcome]]:
-    members = [
-        (number, method, model) for number, fitted in enumerate(batch) for method, model in fitted.models.items()
-    ]
-    answers: dict[Method, list[np.ndarray]] = {method: [] for _, method, _ in members}
-    scorers = {m: SearchScorer(model, batch[n].table, task.retrieval) for n, m, model in members if task.retrieval}
-    labels, done = [task.classes.index(example.label) for example in task.split.test], 0
-    stream = encode([fitted.encoder for fitted in batch], task.paths(task.split.test), memo=memo)
-    for chunk in chunks(track(stream, "testing", len(labels))):
-        for number, method, model in members:
-            answers[method].append(model.classify(chunk, number))
-            for row, encoded in enumerate(chunk if scorers else ()):
-                scorers[method].add(encoded.vectors[number], answers[method][-1][row], labels[done + row])
-        done += len(chunk)
-
-    def outcome(number: int, method: Method) -> Outcome:
-        probabilities = np.concatenate(answers[method])
+    def outcome(self) -> Outcome:
         return Outcome(
-            predicted=probabilities.argmax(axis=1).astype(np.int32),
-            diagnostics=_diagnostics(batch[number], method),
-            searches=scorers[method].finish() if scorers else {},
+            predicted=np.array(self.predicted, np.int32),
+            diagnostics={"dimensions": float(self.model.encoder.width), **self.model.classifier.diagnostics()},
+            searches=self.scorer.finish() if self.scorer else {},
         )
 
-    return [(method, outcome(number, method)) for number, method, _ in members]
+
+def _answer(task: Task, batch: list[Fitted], memory: Memory) -> list[tuple[Method, Outcome]]:
+    answers = {method: _Answers(model, one.table, task) for one in batch for method, model in one.models.items()}
+    paths = task.dataset.paths(task.split.test)
+    with bar("testing", len(paths), "image") as progress:
+        for pictures in encode_batches([fitted.encoder for fitted in batch], paths, memory):
+            for picture in pictures:
+                if picture.error:
+                    raise picture.error
+            for number, fitted in enumerate(batch):
+                for method in fitted.models:
+                    answers[method].add([picture.descriptions[number] for picture in pictures])
+            progress.update(len(pictures))
+    return [(method, own.outcome()) for method, own in answers.items()]
 
 
-def _run_alike(task: Task, methods: list[Method], cache: Cache, memo: Memo) -> Iterator[tuple[Method, Outcome]]:
-    def store(kind: type[Learned], settings: Sequence[Settings], compute: Callable[[], Learned]) -> Learned:
-        return cache.get_or_compute(kind, (task.training_key, methods[0].mirror, settings), compute)
-
-    images, labels = task.paths(task.split.train), [example.label for example in task.split.train]
-    for batch in fit_methods(methods, images, labels, task.classes, task.split.seed, memo, store):
-        with stage("test"):
-            outcomes = _answer(task, batch, memo)
+def run_units(task: Task, methods: Sequence[Method], cache: Cache, memory: Memory) -> Iterator[tuple[Method, Outcome]]:
+    """Run methods on one split together, so that they share samples, vocabularies and passes over the images."""
+    paths = set(task.dataset.paths(task.split.train + task.split.test))
+    memory.retain(lambda picture_key: picture_key.path in paths)
+    pictures = labelled_pictures(task.dataset, task.split.train, task.split.seed, task.training_key)
+    for batch in fit_methods(methods, pictures, task.dataset.classes, memory, cache):
+        with timed("test"):
+            outcomes = _answer(task, batch, memory)
         batch.clear()  # Frees these training vectors before the next batch's are made.
         yield from outcomes
-
-
-def run_units(task: Task, methods: Sequence[Method], cache: Cache, memo: Memo) -> Iterator[tuple[Method, Outcome]]:
-    """Run methods on one split together, so that they share samples, vocabularies and passes over the images."""
-    memo.keep_only(task.paths(task.split.train + task.split.test))
-    for mirror in (False, True):
-        if alike := [method for method in methods if method.mirror == mirror]:
-            yield from _run_alike(task, alike, cache, memo)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfbof.core.simd import kernel
-from rfbof.core.threads import blocks, parallel_map
+from rfbof.core.threads import parallel_map, slices
 
 u64 = np.uint64
 
@@ -49,11 +49,12 @@ class Binned:
 
 def bin_table(table: np.ndarray) -> Binned:
     n_rows, n_columns = table.shape
-    ranks, cuts = np.empty((n_columns, n_rows), np.uint8), np.empty((n_columns, min(n_rows, 255)), np.float32)
+    ranks = np.empty((n_columns, n_rows), np.uint8)
+    cuts = np.empty((n_columns, min(n_rows, 255)), np.float32)
 
-    def bin_block(block: slice) -> None:
-        columns = np.ascontiguousarray(table[:, block].T, np.float32)
-        _bin_columns(columns, np.sort(columns), cuts[block], ranks[block])
+    def bin_some(some: slice) -> None:
+        columns = np.ascontiguousarray(table[:, some].T, np.float32)
+        _bin_columns(columns, np.sort(columns), cuts[some], ranks[some])
 
-    list(parallel_map(bin_block, blocks(n_columns, 512)))
+    parallel_map(bin_some, slices(n_columns, 512))
     return Binned(ranks.T, cuts)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from rfbof.core.errors import RfbofError
-from rfbof.core.progress import track
 from rfbof.core.schema import Bytes2D, Record
 from rfbof.core.seeds import generator
 from rfbof.core.threads import parallel_map
@@ -82,7 +81,7 @@ def grow_forest(
         nodes[:, 1] //= column_stride
         return nodes.astype(np.int32), np.packbits(times)
 
-    grown, bits = zip(*track(parallel_map(grow, range(trees)), "growing", trees, "tree"), strict=True)
+    grown, bits = zip(*parallel_map(grow, range(trees), "growing", "tree"), strict=True)
     child, feature, below, above, vote, purity = np.concatenate(grown).T
     threshold = thresholds(feature, below, above) if thresholds else (below + above) / 2
     forest = Trees(

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rfbof.core.threads import parallel_map
-from rfbof.models.index import Answer
 from rfbof.report.pages import render_page, thumbnail
+from rfbof.search.index import Answer
 
 
 def contact_sheet(answers: Sequence[Answer]) -> str:

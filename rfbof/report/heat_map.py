@@ -10,7 +10,7 @@ from PIL import Image
 from rfbof.core.errors import RfbofError
 from rfbof.core.files import replacing
 from rfbof.data.images import to_grey
-from rfbof.models.explain import Explanation
+from rfbof.methods.explain import Explanation
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rfbof.data.catalogue import DOWNLOADS
-from rfbof.data.datasets import named_root
+from rfbof.data.opening import named_root
 from rfbof.experiment import scores
 from rfbof.experiment.results import Results, csv_text
 from rfbof.experiment.scores import Series
@@ -88,8 +88,11 @@ def _sweep_plots(results: Results, series: Sequence[Series]) -> list[tuple[str, 
 
 class Report:
     def __init__(self, results: Results, folder: Path) -> None:
-        self.results, self.folder, self.series = results, folder, scores.all_series(results)
-        self.summary, self.differences = scores.summary(self.series), scores.differences(self.series)
+        self.results = results
+        self.folder = folder
+        self.series = scores.all_series(results)
+        self.summary = scores.summary(self.series)
+        self.differences = scores.differences(self.series)
 
     @cached_property
     def headline(self) -> list[Table]:

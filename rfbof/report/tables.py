@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from rfbof.classifiers.metrics import class_rates, confusion_matrix
+from rfbof.core.errors import counted
 from rfbof.experiment.results import Results
-from rfbof.experiment.scores import Series, confusion_matrix
-from rfbof.experiment.statistics import class_rates
+from rfbof.experiment.scores import Series
 from rfbof.report.markup import Table
 
 MAX_MATRIX_CLASSES = 20
@@ -26,30 +27,29 @@ def describe_run(results: Results, series: Sequence[Series]) -> str:
     parts = ["the generated sample pictures (not real data)" if name == "sample" else name]
     if not any(key.startswith(("dataset", "splits")) for key in results.swept):
         kind = "fold" if "folds" in config.get("splits", {}) else "split"
-        count = f"{len(first.errors)} {kind}{'s' * (len(first.errors) > 1)}"
+        count = counted(len(first.errors), kind)
         parts += [f"{classes} classes", f"{count} of {first.n_train:.0f} training and {first.n_test:.0f} test images"]
     return ", ".join(parts)
 
 
 def error_table(results: Results, series: Sequence[Series], summary: pd.DataFrame) -> Table:
     has_reference = summary["published"].notna().any()
+    header = ["Method", *results.swept, "Error", "95% interval", "Balanced accuracy"]
+    note = "The error is the mean ± standard deviation over splits. The interval allows for splits sharing images."
+    if has_reference:
+        header += ["Published", "Verdict"]
+        note += " A published figure agrees if it lies inside the interval, give or take its rounding."
     rows = []
     for one, row in zip(series, summary.itertuples(), strict=True):
-        cells = [
-            one.method,
-            *one.point.values(),
-            f"{row.error_mean:.3f}" + f" ± {row.error_std:.3f}" * (row.n_splits > 1),
-        ]
-        cells += [f"{row.error_low:.3f} to {row.error_high:.3f}", f"{row.balanced_accuracy:.1%}"]
-        rows.append(cells + [f"{row.published:g}" if row.verdict else "–", row.verdict] * int(has_reference))
-    header = ["Method", *results.swept, "Error", "95% interval", "Balanced accuracy"]
-    return Table(
-        f"Test error on {describe_run(results, series)}",
-        header + ["Published", "Verdict"] * int(has_reference),
-        rows,
-        "The error is the mean ± standard deviation over splits. The interval allows for splits sharing images."
-        + " A published figure agrees if it lies inside the interval, give or take its rounding." * int(has_reference),
-    )
+        error = f"{row.error_mean:.3f}"
+        if row.n_splits > 1:
+            error += f" ± {row.error_std:.3f}"
+        interval = f"{row.error_low:.3f} to {row.error_high:.3f}"
+        cells = [one.method, *one.point.values(), error, interval, f"{row.balanced_accuracy:.1%}"]
+        if has_reference:
+            cells += [f"{row.published:g}" if row.verdict else "–", row.verdict]
+        rows.append(cells)
+    return Table(f"Test error on {describe_run(results, series)}", header, rows, note)
 
 
 def difference_table(results: Results, differences: pd.DataFrame) -> Table:

@@ -3,7 +3,7 @@ import sys
 import tempfile
 
 from rfbof.core.threads import job_count
-from rfbof.experiment.results import processor
+from rfbof.experiment.gather import processor
 from scripts.bench import commands, retrieval, stages
 
 SECTIONS = {

@@ -12,7 +12,7 @@ import pandas as pd
 
 from rfbof.core.files import cache_folder, data_folder
 from rfbof.core.threads import job_count, serial_libraries
-from rfbof.data.datasets import open_named
+from rfbof.data.opening import open_named
 from scripts.bench import glued
 from scripts.bench.measure import RFBOF, caltech, process, row, timed
 

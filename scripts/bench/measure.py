@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rfbof.data.datasets import open_named
+from rfbof.data.opening import open_named
 
 RFBOF = (sys.executable, "-m", "rfbof")
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.

@@ -10,14 +10,15 @@ import numpy as np
 from skimage.filters import gabor
 
 import rfbof
+from rfbof.classifiers.forest import ForestSettings
+from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.files import cache_folder
 from rfbof.core.threads import serial_libraries
-from rfbof.data.datasets import open_named
+from rfbof.data.images import read_image, to_rgb
+from rfbof.data.opening import open_named
 from rfbof.descriptors.gabor import GaborFilter, gabor_bank
 from rfbof.descriptors.whole_image import GlobalSettings
-from rfbof.models.forest_classifier import ForestSettings
-from rfbof.models.ranking import Collection, class_starts
-from rfbof.models.training_table import TrainingTable
+from rfbof.search.ranking import Collection, class_starts
 from scripts.bench.measure import row, timed
 from tests.twins import gabor_kernel
 
@@ -44,7 +45,9 @@ def extraction() -> None:
     paths, settings = open_named("corel1k").paths()[::25], GlobalSettings()
 
     def each_image(count: int) -> tuple[float, np.ndarray]:
-        seconds, vectors = timed(lambda: [settings.extract(path).vector for path in paths[:count]], budget=2)
+        seconds, vectors = timed(
+            lambda: [settings.features(to_rgb(read_image(path, settings.side))) for path in paths[:count]], budget=2
+        )
         return seconds / count, vectors[0]
 
     with serial_libraries():
@@ -89,7 +92,7 @@ def search() -> None:
     """On the vectors of a default index, with a forest as the filter."""
     index = rfbof.build_index("corel1k", cache_folder() / "search.index").index
     vectors = index.vectors
-    table = TrainingTable(vectors[::2].copy(), np.arange(500) // 50, 10, index.encoder.groups(), 0)
+    table = TrainingTable(vectors[::2].copy(), np.arange(500) // 50, np.arange(500), 10, index.encoder.layout(), 0)
     Collection(table.vectors, class_starts(table.labels, 10), table.space).rank(vectors[0], None, "none", 1)
     for count in (100_000, 1_000_000):
         _search(table, vectors[1::100], count)

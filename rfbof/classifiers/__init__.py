@@ -1,0 +1,1 @@
+"""Classifiers for the pictures' vectors, their calibration, and their scores."""

@@ -1,0 +1,48 @@
+"""Groups: pictures that must stay together, such as one and its mirror image, or all of one patient's."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+
+def number_groups(names: Iterable[Hashable]) -> np.ndarray:
+    """Number the groups from 0, in the order in which they first appear."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)
+
+
+def members_of(groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group that is present."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
+def members_by_size(groups: np.ndarray) -> list[np.ndarray]:
+    """A (groups, size) array of rows for each size of group, so that equal groups can be handled as one array."""
+    by_size: dict[int, list[np.ndarray]] = {}
+    for members in members_of(groups):
+        by_size.setdefault(len(members), []).append(members)
+    return [np.array(equal) for equal in by_size.values()]
+
+
+def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarray:
+    """Each row's fold. Rows are dealt in the order given, so shuffle them first.
+
+    A group goes whole to the fold that has least of its classes, and then to the smallest. Large groups go first, and
+    small ones even the folds out. A class's only group gets -1: it is never held out.
+    """
+    groups = number_groups(groups.tolist())
+    pairs = np.unique(np.stack([labels, groups]), axis=1)
+    has_one_group = np.bincount(pairs[0]) == 1
+    counts = np.zeros((len(has_one_group), n_folds), int)
+    sizes = np.zeros(n_folds, int)
+    folds = np.full(len(labels), -1)
+    for members in sorted(members_of(groups), key=len, reverse=True):
+        classes = labels[members]
+        if has_one_group[classes].any():
+            continue
+        fold = np.lexsort((sizes, counts[classes].sum(axis=0)))[0]
+        folds[members] = fold
+        sizes[fold] += len(members)
+        np.add.at(counts[:, fold], classes, 1)
+    return folds

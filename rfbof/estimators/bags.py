@@ -1,0 +1,53 @@
+"""Bags between two steps of a pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, overload
+
+from rfbof.data.images import Reader, Reading
+from rfbof.data.sources import Source
+from rfbof.descriptors.bags import Bag, as_bag
+from rfbof.descriptors.extractor import Extractor
+from rfbof.descriptors.picture import Picture
+
+
+class GivenBags(Extractor):
+    """For a codebook that is handed bags in place of pictures."""
+
+    type: Literal["given"] = "given"
+
+    def extract(self, picture: Picture) -> Bag:
+        return as_bag(picture.reader.source)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyBags(Sequence[Bag]):
+    """A bag for each picture, computed on each access. `row_index` is that of the table that the paths came in."""
+
+    images: Sequence[Source]
+    extractor: Extractor
+    reading: Reading
+    row_index: Any = None
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @overload
+    def __getitem__(self, index: int) -> Bag: ...
+    @overload
+    def __getitem__(self, index: slice) -> "LazyBags": ...
+    def __getitem__(self, index: int | slice) -> "Bag | LazyBags":
+        if isinstance(index, slice):
+            return replace(self, images=self.images[index], row_index=None)
+        return self.extractor.extract(Picture(Reader(self.images[index]), self.reading))
+
+
+class IndexedBags(list[Bag]):
+    """Bags in memory, with the `row_index` of the table that their series came in."""
+
+    row_index: Any = None
+
+
+def row_index_of(items: Any) -> Any:
+    """The index of a pandas table or column."""
+    return items.index if hasattr(items, "iloc") else None

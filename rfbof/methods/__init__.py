@@ -1,0 +1,1 @@
+"""Whole methods: their settings and presets, fitting, saved models and heat maps."""

@@ -1,0 +1,129 @@
+"""Fitting any number of methods on one training set. Experiments, `train` and `index` all come through here."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfbof.classifiers.training_table import TrainingTable
+from rfbof.core.progress import timed
+from rfbof.core.stages import Memory, Store, Subject, shared
+from rfbof.data.datasets import Dataset, Example
+from rfbof.data.images import PictureSettings, Ranges, Reading, learn_ranges
+from rfbof.descriptors.training_set import LabelledPictures, TrainingSet, with_mirrors
+from rfbof.methods.encoder import Encoder
+from rfbof.methods.encoding import encode_tables
+from rfbof.methods.method import Features, Method
+from rfbof.methods.model import Model
+
+TABLE_BYTES = 2**30  # Training vectors held at once, unless one method alone needs more.
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Methods that differ only in their classifier, with the training vectors that they share."""
+
+    encoder: Encoder
+    table: TrainingTable
+    models: dict[Method, Model]
+
+
+def labelled_pictures(dataset: Dataset, examples: Sequence[Example], seed: int, key: str = "") -> LabelledPictures:
+    """Pictures in no class are given a class of their own, after the others."""
+    labels = dataset.labels(examples)
+    n_classes = max(len(dataset.classes), int(labels.max()) + 1)
+    return LabelledPictures(dataset.paths(examples), labels, dataset.groups(examples), n_classes, seed, key)
+
+
+class _Fitting(Subject):
+    """The pictures themselves, before any method says how they are read."""
+
+    def __init__(self, pictures: LabelledPictures) -> None:
+        super().__init__()
+        self.pictures = pictures
+
+    @shared
+    def ranges(self, settings: PictureSettings) -> Ranges:
+        return learn_ranges(self.pictures.images, settings)
+
+
+def learn_encoders(
+    wanted: Sequence[Features], pictures: LabelledPictures, memory: Memory | None = None, cache: Store | None = None
+) -> dict[Features, Encoder]:
+    fitting = _Fitting(pictures)
+    by_sample = defaultdict(list)
+    for features in wanted:
+        side = max(part.side for part in features.part_settings)
+        reading = Reading(side=side, ranges=fitting.ranges(features.pictures))
+        samplings = dict.fromkeys(sampling for part in features.part_settings for sampling in part.samplings())
+        by_sample[reading, features.mirror, tuple(samplings)].append(features)
+
+    # A sample is large, and goes with its training set. What was learned from it stays, for any other to use.
+    stores = [Memory(limit=None), *([cache] if cache else [])]
+    encoders = {}
+    for (reading, mirror, needed), alike in by_sample.items():
+        training = TrainingSet(pictures, reading, mirror, needed, memory, stores)
+        for features in alike:
+            parts = {name: part.learn(training) for name, part in features.parts}
+            encoders[features] = Encoder(reading=reading, parts=parts)
+    return encoders
+
+
+def _batches(encoders: dict[Features, Encoder], n_pictures: int) -> Iterator[list[Features]]:
+    """Those whose training vectors are made in one pass: they agree on mirroring, and fit in memory together."""
+    for mirror in (False, True):
+        n_rows = 2 * n_pictures if mirror else n_pictures
+        batch: list[Features] = []
+        used = 0
+        for features in (one for one in encoders if one.mirror == mirror):
+            size = np.float32().nbytes * n_rows * encoders[features].width
+            if batch and used + size > TABLE_BYTES:
+                yield batch
+                batch, used = [], 0
+            batch.append(features)
+            used += size
+        if batch:
+            yield batch
+
+
+def _fit_classifiers(
+    methods: Sequence[Method], encoder: Encoder, vectors: np.ndarray, pictures: LabelledPictures, classes: Sequence[str]
+) -> Fitted:
+    labels = with_mirrors(pictures.labels, methods[0].mirror)
+    groups = with_mirrors(pictures.groups, methods[0].mirror)
+    table = TrainingTable(vectors, labels, groups, len(classes), encoder.layout(), pictures.seed)
+    models = {}
+    with timed("classifier"):
+        for method in methods:
+            models[method] = Model(classes=tuple(classes), encoder=encoder, classifier=method.classifier.fit(table))
+    return Fitted(encoder, table, models)
+
+
+def fit_methods(
+    methods: Sequence[Method],
+    pictures: LabelledPictures,
+    classes: Sequence[str],
+    memory: Memory | None = None,
+    cache: Store | None = None,
+) -> Iterator[list[Fitted]]:
+    """Yield the fitted methods, in batches that fit in memory."""
+    families = defaultdict(list)
+    for method in dict.fromkeys(methods):
+        families[method.features].append(method)
+    encoders = learn_encoders(list(families), pictures, memory, cache)
+    for batch in _batches(encoders, len(pictures.images)):
+        in_pass = [encoders[features] for features in batch]
+        tables = encode_tables(in_pass, pictures.images, memory, training=True, mirror=batch[0].mirror)
+        # Each table is handed over, so that the caller can free it before the next batch's are made.
+        yield [
+            _fit_classifiers(families[features], encoders[features].for_new_images(), tables.pop(0), pictures, classes)
+            for features in batch
+        ]
+
+
+def fit_method(
+    method: Method, pictures: LabelledPictures, classes: Sequence[str], memory: Memory | None = None
+) -> Model:
+    (fitted,) = next(fit_methods([method], pictures, classes, memory))
+    return fitted.models[method]

@@ -1,0 +1,30 @@
+"""The content of a format 1 model or index, rewritten as today's format has it."""
+
+from typing import Any
+
+from rfbof.methods.kinds import PARTS
+
+Content = dict[str, Any]
+
+
+def _part(part: Content) -> Content:
+    if "settings" not in part:  # Whole-picture features were stored as their bare settings.
+        return {"settings": part}
+    return {key: value for key, value in part.items() if value is not None}  # Every codebook had `moments`.
+
+
+def _encoder(encoder: Content) -> Content:
+    parts = {name: _part(part) for name, part in encoder["parts"].items()}
+    side = max(PARTS.parse(part["settings"]).side for part in parts.values())
+    return {"reading": {"side": side, "rules": 1}, "parts": parts}
+
+
+def _with_layout(holder: Content | None) -> Content | None:
+    if holder and "space" in holder:
+        return holder | {"space": {"layout": holder["space"]["groups"], "scale": holder["space"]["scale"]}}
+    return holder
+
+
+def from_format_1(content: Content) -> Content:
+    changes = {"encoder": _encoder(content["encoder"]), "classifier": _with_layout(content["classifier"])}
+    return _with_layout(content | changes) or {}

@@ -1,0 +1,90 @@
+"""Setting dotted keys in a config as it was written, for `--set` and for sweeps."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rfbof.classifiers.kinds import DEFAULT_CLASSIFIER
+from rfbof.core.errors import RfbofError, suggest
+from rfbof.methods.method import takes_descriptors
+from rfbof.methods.recipe import default_methods
+
+# Setting one of these keys replaces its rivals instead of clashing with them.
+RIVALS = {
+    "dataset.path": ("name",),
+    "dataset.name": ("path",),
+    "splits.folds": ("repeats", "train", "test"),
+    **dict.fromkeys(("splits.repeats", "splits.train", "splits.test"), ("folds",)),
+}
+
+
+def rivals(key: str) -> list[str]:
+    return [f"{key.partition('.')[0]}.{rival}" for rival in RIVALS.get(key, ())]
+
+
+def _assign_method(written: dict[str, Any], steps: list[str], value: Any) -> None:
+    methods = written.setdefault("methods", default_methods())
+    name, *rest = steps
+    if not isinstance(methods, dict):
+        return  # Validation names this mistake.
+    is_new = rest == ["type"] or (not rest and value is not None)
+    if name not in ("*", *methods) and not is_new:
+        raise RfbofError(f"methods.{name}: there is no such method. {suggest(name, methods)}")
+    for one in list(methods) if name == "*" else [name]:
+        if rest or value is not None:
+            _assign_path(methods, [one, *rest], copy.deepcopy(value))
+        else:
+            del methods[one]
+
+
+def _assign_path(section: dict[str, Any], steps: list[str], value: Any) -> None:
+    for step in steps[:-1]:
+        if not isinstance(section.get(step), dict):
+            section[step] = {}
+        section = section[step]
+    if steps[-2:] == ["classifier", "type"] and section.get("type", DEFAULT_CLASSIFIER) != value:
+        section.clear()  # One classifier's settings mean nothing to another.
+    section[steps[-1]] = value
+
+
+def _takes_shared(method: Any, section: str, key: str) -> list[bool]:
+    """For each part that has such a setting, whether it takes the top level's value."""
+    if not isinstance(method, Mapping) or (section == "descriptors" and not takes_descriptors(method)):
+        return []
+    if isinstance(method.get(section), Mapping) and key in method[section]:
+        return [False]
+    if section == "descriptors" and isinstance(parts := method.get("parts"), Mapping):
+        return [takes for part in parts.values() for takes in _takes_shared(part, section, key)]
+    return [True]
+
+
+def _refuse_idle(written: dict[str, Any], key: str) -> None:
+    section, _, name = key.partition(".")
+    methods = written.get("methods")
+    if section not in ("pictures", "descriptors", "classifier") or not isinstance(methods, Mapping):
+        return
+    takers = [takes for method in methods.values() for takes in _takes_shared(method, section, name)]
+    if takers and not any(takers):
+        first, method = next(iter(methods.items()))
+        if section == "descriptors" and method.get("parts"):
+            first += f".parts.{next(iter(method['parts']))}"
+        raise RfbofError(
+            f"{key} would change nothing, since every method sets its own. Use a key such as methods.{first}.{key}."
+        )
+
+
+def assign(written: dict[str, Any], changes: Iterable[tuple[str, Any]]) -> None:
+    """Apply the changes: sections before the keys inside them, and a `type` before the settings beside it."""
+    changes = sorted(changes, key=lambda change: (change[0].count("."), not change[0].endswith(".type")))
+    for key, value in changes:
+        steps = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
+        if steps[0] == "dataset" and isinstance(written.get("dataset"), str):
+            written["dataset"] = {"name": written["dataset"]}
+        if steps[0] == "methods" and steps[1:]:
+            _assign_method(written, steps[1:], value)
+        else:
+            _assign_path(written, steps, copy.deepcopy(value))
+        for rival in RIVALS.get(key, ()):
+            written[steps[0]].pop(rival, None)
+    for key, _ in changes:
+        _refuse_idle(written, key)

@@ -1,0 +1,71 @@
+"""Choosing the one method that `train`, `index` or an estimator fits: a preset, a config's, or a type's defaults."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rfbof.core.errors import RfbofError, suggest
+from rfbof.core.schema import explained, refuse_unknown_keys
+from rfbof.data.opening import DatasetSettings, RandomClasses
+from rfbof.methods.config_file import ConfigSource, read_config, shipped_folder
+from rfbof.methods.kinds import PARTS
+from rfbof.methods.method import FUSION, Method
+from rfbof.methods.recipe import EXPERIMENT_KEYS, Recipe
+
+PRESETS = ("fast", "default", "best")
+
+
+class Choice(NamedTuple):
+    method: Method
+    seed: int
+    dataset: DatasetSettings | None
+    folder: Path  # What the dataset's path is relative to.
+
+
+def preset_path(command: str, preset: str) -> Path:
+    if preset not in PRESETS:
+        raise RfbofError(f"Unknown preset '{preset}'. {suggest(preset, PRESETS)}")
+    return shipped_folder() / "presets" / f"{command}-{preset}.yaml"
+
+
+def _only_method(methods: Mapping[str, Method], name: str | None) -> Method:
+    if name is None and len(methods) > 1:
+        raise RfbofError(f"The config has several methods. Choose one with --method: {', '.join(methods)}.")
+    if name is not None and name not in methods:
+        raise RfbofError(f"The config has no method '{name}'. {suggest(name, methods)}")
+    return methods[name or next(iter(methods))]
+
+
+def choose(
+    command: str,
+    preset: str | None = None,
+    config: ConfigSource | None = None,
+    method: str | None = None,
+    overrides: Sequence[str] = (),
+    dataset: Mapping[str, str] | None = None,
+) -> Choice:
+    """`method` names one of the config's methods or, without a config, a type with its default settings."""
+    if preset and (config or method):
+        raise RfbofError("Give a preset, or a config and method, but not both.")
+    if config is None:
+        if method in PARTS.kinds:
+            config = {"methods": {method: {"type": method}}}
+        elif method in (None, FUSION):
+            config = preset_path(command, preset or "default")
+            method = None
+        else:
+            raise RfbofError(f"Unknown method '{method}'. {suggest(str(method), [*PARTS.kinds, FUSION])}")
+
+    written = read_config(config, overrides, dataset)
+    try:
+        refuse_unknown_keys(written.keys, [*Recipe.model_fields, *EXPERIMENT_KEYS])
+    except ValueError as error:
+        raise RfbofError(str(error)) from None
+    keys = {key: value for key, value in written.keys.items() if value is not None and key not in EXPERIMENT_KEYS}
+    with explained(keys):
+        recipe = Recipe.model_validate(keys)
+    if written.keys.get("sweep") or (recipe.dataset and isinstance(recipe.dataset.classes, RandomClasses)):
+        raise RfbofError(
+            f"`{command}` fits one model, so it cannot use a sweep or random classes. Fix each with --set."
+        )
+    return Choice(_only_method(recipe.resolved_methods, method), recipe.seed, recipe.dataset, written.folder)

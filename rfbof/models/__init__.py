@@ -1,1 +1,0 @@
-"""Whole methods: encoders, classifiers, saved models and search indexes."""

@@ -1,0 +1,1 @@
+"""Search indexes, and ranking their pictures for a query."""
