@@ -11,6 +11,7 @@ import yaml
 from click.testing import CliRunner
 
 from rfbof.cli import main
+from rfbof.data.layouts import LayoutSettings, open_path
 
 REPOSITORY = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "rfbof"]
@@ -33,9 +34,9 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def rfbof(*arguments, code=0):
+def rfbof(*arguments, code=0, stdin=None):
     """Run a command in this process. Any exception but an exit fails the test."""
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result
 
@@ -75,3 +76,15 @@ def copy_sample(sample, target, classes=("grid", "rings", "star"), count=8, firs
 def labelled(folder):
     paths = sorted(Path(folder).glob("*/*"))
     return list(map(str, paths)), [path.parent.name for path in paths]
+
+
+def touch(*names):
+    """Files with different contents, for what looks only at their names."""
+    for path in map(Path, names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(str(path))
+
+
+def listing(path, **settings):
+    """The image, label and role of each picture."""
+    return [example[:3] for example in open_path(Path(path), LayoutSettings(**settings)).examples]

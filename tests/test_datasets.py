@@ -12,21 +12,28 @@ from rfbof.data.layouts import open_path
 from rfbof.data.opening import open_named
 from rfbof.data.screening import with_digests, without_duplicates
 from rfbof.data.splits import Folds, SplitSettings, random_split
-
-
-def touch(*names):
-    for path in map(Path, names):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(str(path))
-
-
-def listing(path):
-    return [example[:3] for example in open_path(Path(path)).examples]
+from tests.helpers import listing, touch
 
 
 def test_clutter_is_never_an_image_or_a_class():
     clutter = (".DS_Store", "a/._x.jpg", "__MACOSX/a/x.jpg", ".ipynb_checkpoints/x.jpg", "a/.ipynb_checkpoints/x.jpg")
-    touch("d/a/x.JPG", "d/b/y.jpeg", *(f"d/{name}" for name in (*clutter, "a/Thumbs.db", "notes.txt", "b/tmp")))
+    touch(
+        "d/a/x.JPG",
+        "d/b/y.jpeg",
+        *(
+            f"d/{name}"
+            for name in (
+                *clutter,
+                "a/Thumbs.db",
+                "#recycle/a/x.jpg",
+                "$Recycle.Bin/x.jpg",
+                ".Trash-1000/x.jpg",
+                "@Recycle/x.jpg",
+                "notes.txt",
+                "b/tmp",
+            )
+        ),
+    )
     assert listing("d") == [("a/x.JPG", "a", ""), ("b/y.jpeg", "b", "")]
     assert open_path(Path("d")).classes == ("a", "b")
 
@@ -47,18 +54,6 @@ def test_subfolders_and_links_give_each_image_once():
     assert open_path(Path("d")).classes == ("a", "b", "c")
 
 
-def test_folders_that_are_already_split():
-    touch("d/Train/a/1.png", "d/val/a/2.png")
-    assert listing("d") == [("Train/a/1.png", "a", "train"), ("val/a/2.png", "a", "test")]
-    touch("d/test/a/3.png")
-    assert [role for _, _, role in listing("d")] == ["train", "test", "validation"]
-
-
-def test_a_class_may_be_called_train():
-    touch("d/train/steam/1.png", "d/bus/2.png")
-    assert open_path(Path("d")).classes == ("bus", "train")
-
-
 def test_decomposed_accents_match_typed_ones():
     touch("d/cafe\u0301/1.png", "d/b/1.png")
     assert open_path(Path("d")).with_classes(["café"]).classes == ("café",)
@@ -75,46 +70,6 @@ def test_caltech_classes_are_in_byte_order(caltech, monkeypatch):
         "airplanes",
     )
     assert len(open_named("caltech101", background=True).examples) == 9144
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "image,label\na/1.png,007\nb/2.png,é\n",
-        "\ufeffImage;Label\r\na/1.png;007\r\nb/2.png;é\r\n;\r\n",
-        "sep=,\nMy pictures,\n\nFile Name, Class ,notes\n a/1.png , 007 ,x\n\nb\\2.png,e\u0301\n",
-        '"label"\t"path"\n"007"\t"./a/1.png"\n"é"\t"b/2.png"',
-        "a/1.png,007,,\rb/2.png,é,,\ra/1.png,007\r",
-    ],
-)
-def test_a_label_csv_as_people_save_it(text):
-    Path("labels.csv").write_bytes(text.encode())
-    assert listing("labels.csv") == [("a/1.png", "007", ""), ("b/2.png", "é", "")]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("image,label\n1.png,é".encode("cp1252"), "not UTF-8"),
-        ("image,label\n1.png,a".encode("utf-16"), "not UTF-8"),
-        (b"image,label\n1.png,a\n2.png,", "line 3: the label is empty"),
-        (b"image,label\n1.png,a,b", "line 2: there are more cells"),
-        (b"image,label\n1.png,Cat\n2.png,cat", "differ only in case"),
-        (b"image,label,class\n1.png,a,b", "could each be the label"),
-        (b"image,label,split\n1.png,a,train\n2.png,a,", "line 3: only some rows"),
-        (b'image,label\n1.png,"a\n2.png,b\n', "several lines"),
-        (b"x,y\n1,2", "columns 'image' and 'label'"),
-    ],
-)
-def test_an_ambiguous_csv_names_the_cause(content, message):
-    Path("labels.csv").write_bytes(content)
-    with pytest.raises(RfbofError, match=message):
-        listing("labels.csv")
-
-
-def test_a_csv_that_we_protected_reads_back():
-    Path("labels.csv").write_text("image,label,role\n'=1.png,'=1+1,test\n")
-    assert listing("labels.csv") == [("=1.png", "=1+1", "test")]
 
 
 def test_a_file_that_appears_twice_is_used_once():

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shutil
@@ -63,7 +64,7 @@ def test_the_estimate_is_chance_where_only_a_leak_could_beat_it(sample):
     assert 30 < float(re.search(r"Estimated error on new images: ([\d.]+)%", printed)[1]) < 70
     scored = rfbof("evaluate", "model", "labels.csv")
     assert "Error 0.0%" in scored.stdout
-    assert "100 of the 100 pictures were used in training" in scored.stderr
+    assert "All 100 pictures were used in training" in scored.stderr
 
 
 def test_train_and_evaluate_use_their_own_halves_of_a_split_dataset(sample):
@@ -71,7 +72,7 @@ def test_train_and_evaluate_use_their_own_halves_of_a_split_dataset(sample):
     assert "Trained on 9 images of 3 classes" in rfbof("train", "d", "-o", "model", "--preset", "fast").stdout
     scored = rfbof("evaluate", "model", "d")
     assert "on 15 images" in scored.stdout
-    assert not scored.stderr
+    assert "Warning" not in scored.stderr
 
 
 def test_unbalanced_classes_down_to_one_picture(sample):
@@ -188,3 +189,50 @@ def test_explain_from_the_command_line(default_model, photos):
     )
     rfbof("train", photos, "-o", "model", "--method", "global", "--no-estimate")
     assert "no evidence by keypoint" in refusal("explain", "model", photos / "star/00.png", "-o", "why.png")
+
+
+def test_a_picture_that_only_one_part_can_describe_is_predicted(photos):
+    def sky(number):
+        ramp = np.linspace((90 + number, 140, 230), (110, 160 + number, 240), 200).astype(np.uint8)
+        return np.repeat(ramp[:, None], 300, axis=1)
+
+    paths, labels = labelled(photos)
+    model = package.ImageClassifier("fast").fit([*paths, *map(sky, range(6))], [*labels, *["sky"] * 6])
+    assert not len(package.DenseSIFT().transform([sky(3)])[0].descriptors)
+    assert model.predict_proba([sky(7)])[0, list(model.classes_).index("sky")] > 0.6
+
+
+def test_evaluate_takes_a_class_spelt_otherwise_and_leaves_training_pictures_out(default_model, sample):
+    copy_sample(sample, Path("new"), count=6, first=14)
+    Path("new/rings").rename("new/Rings")
+    result = rfbof("evaluate", default_model, "new")
+    assert "on 12 images" in result.stdout
+    assert "6 of the 18 pictures were used in training, and are left out" in result.stderr
+    assert "'Rings' for 'rings'" in result.stderr
+    assert set(package.evaluate(default_model, "new").labels) == {"grid", "rings", "star"}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\0"])
+def test_paths_come_from_stdin(default_model, photos, ending):
+    (photos / "star/00.png").rename(photos / "star/é, 1.png")
+    rfbof("index", photos, "-o", "index", "--preset", "fast")
+    paths = [str(photos / "star/é, 1.png"), str(photos / "grid")]
+    for command in (("predict", default_model), ("search", "index")):
+        assert rfbof(*command, "-", stdin=ending.join([*paths, ""])).stdout == rfbof(*command, *paths).stdout
+
+
+def test_bytes_and_open_files_train_and_predict_as_paths_do(photos):
+    paths, labels = labelled(photos)
+    expected = package.ImageClassifier("fast").fit(paths, labels).predict_proba(paths[:2])
+    model = package.ImageClassifier("fast").fit([io.BytesIO(Path(path).read_bytes()) for path in paths], labels)
+    with Path(paths[1]).open("rb") as file:
+        assert model.predict_proba([Path(paths[0]).read_bytes(), file]).tolist() == expected.tolist()
+        with pytest.raises(package.RfbofError, match="list of pictures"):
+            model.predict(file)
+
+
+def test_an_unreadable_test_picture_does_not_stop_training(sample):
+    copy_sample(sample, Path("d/train"), count=3), copy_sample(sample, Path("d/test"), count=2, first=3)
+    Path("d/test/star/03.png").write_text("not a picture")
+    rfbof("train", "d", "-o", "model", "--preset", "fast", "--no-estimate")
+    assert "03.png" in rfbof("evaluate", "model", "d", code=1).stderr

@@ -3,36 +3,18 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from rfbof.classifiers.metrics import balanced_error
 from rfbof.core.cache import Cache
-from rfbof.core.errors import RfbofError, suggest, warn
-from rfbof.core.progress import track
 from rfbof.core.threads import use_jobs
-from rfbof.data.images import UnreadableImage
+from rfbof.data.names import TEST, TRAIN
 from rfbof.data.opening import DatasetSettings, locate, open_dataset
-from rfbof.data.screening import screen, with_digests
+from rfbof.data.screening import screen
+from rfbof.data.summary import announce_dataset
 from rfbof.methods.config_file import ConfigSource
+from rfbof.methods.evaluation import Evaluation, evaluate_model
 from rfbof.methods.model import Model, as_model
 from rfbof.methods.presets import choose
 from rfbof.methods.training import train_model
-
-
-class Evaluation(NamedTuple):
-    labels: np.ndarray
-    predicted: np.ndarray
-    unreadable: list[str]
-
-    @property
-    def error(self) -> float:
-        return float(np.mean(self.labels != self.predicted))
-
-    @property
-    def balanced_accuracy(self) -> float:
-        return 1 - balanced_error(self.labels, self.labels != self.predicted)
 
 
 def train(
@@ -45,6 +27,11 @@ def train(
     jobs: int | None = None,
     skip_unreadable: bool = False,
     estimate: bool = True,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    image_folder: str | os.PathLike[str] | None = None,
+    class_folders: str | None = None,
 ) -> Model:
     """Fit a classifier on labelled pictures, as `rfbof train` does.
 
@@ -66,6 +53,12 @@ def train(
         Leave out pictures that cannot be read, instead of stopping.
     estimate : bool, default=True
         Cross-validate, to estimate the error on new pictures.
+    image_column, label_column, group_column : str, optional
+        A label file's columns, by heading or by number from 1, where its headings leave them in doubt.
+    image_folder : str or path-like, optional
+        Where a label file's pictures are. By default they are looked for beside and under it.
+    class_folders : {"auto", "top", "inner"}, default="auto"
+        "top" takes the dataset's subfolders for the classes, whatever their names, and "inner" those inside them.
 
     Returns
     -------
@@ -78,18 +71,36 @@ def train(
     >>> model.estimate.n_images, model.estimate.error < 0.2
     (200, True)
     """
-    settings, seed, source, folder = choose("train", preset, config, method, overrides, locate(dataset))
-    pictures = open_dataset(source, folder)
+    place = locate(
+        dataset,
+        image_column=image_column,
+        label_column=label_column,
+        group_column=group_column,
+        image_folder=image_folder,
+        class_folders=class_folders,
+    )
+    settings, seed, source, folder = choose("train", preset, config, method, overrides, place)
+    whole = open_dataset(source, folder).labelled()
+    announce_dataset(whole, whole.with_role(TRAIN))
     with use_jobs(jobs):
-        pictures = screen(pictures, Cache(), skip_unreadable=skip_unreadable).with_role("train")
-        pictures.check_trainable()
+        pictures = screen(whole, Cache(), skip_unreadable=skip_unreadable, role=TRAIN)
         return train_model(pictures, settings, seed, estimate=estimate)
 
 
 def evaluate(
-    model: Model | str | os.PathLike[str], dataset: str | os.PathLike[str], *, jobs: int | None = None
+    model: Model | str | os.PathLike[str],
+    dataset: str | os.PathLike[str],
+    *,
+    jobs: int | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    image_folder: str | os.PathLike[str] | None = None,
+    class_folders: str | None = None,
 ) -> Evaluation:
     """Score a model on labelled pictures, as `rfbof evaluate` does.
+
+    Pictures that it was trained on are left out, unless there are no others.
 
     Parameters
     ----------
@@ -99,6 +110,8 @@ def evaluate(
         A folder, a label file, or a dataset's name. Of a dataset that comes split, only the test part is used.
     jobs : int, optional
         Threads to use. The default is every core, and -2 is all but one.
+    image_column, label_column, group_column, image_folder, class_folders
+        As for `train`.
 
     Returns
     -------
@@ -117,28 +130,17 @@ def evaluate(
     >>> len(scored.labels), scored.error < 0.2
     (50, True)
     """
-    model, place = as_model(model), locate(dataset)
-    pictures = open_dataset(DatasetSettings.of(**place), Path()).labelled().with_role("test")
-    present = dict.fromkeys(example.label for example in pictures.examples)
-    if unknown := [name for name in present if name not in model.classes]:
-        if len(unknown) == len(present):
-            raise RfbofError(
-                f"The model knows none of these classes, such as '{unknown[0]}'. {suggest(unknown[0], model.classes)}"
-            )
-        warn(f"The model does not know {len(unknown)} of the classes, such as '{unknown[0]}'. They count as errors.")
-    labels, predicted, unreadable, seen = [], [], [], set(model.training_digests)
+    model = as_model(model)
+    place = locate(
+        dataset,
+        image_column=image_column,
+        label_column=label_column,
+        group_column=group_column,
+        image_folder=image_folder,
+        class_folders=class_folders,
+    )
+    whole = open_dataset(DatasetSettings.of(**place), Path()).labelled()
+    pictures = whole.with_role(TEST)
+    announce_dataset(whole, pictures)
     with use_jobs(jobs):
-        if repeats := sum(example.digest in seen for example in with_digests(pictures).examples):
-            warn(
-                f"{repeats} of the {len(pictures.examples)} pictures were used in training, so this score is too good."
-            )
-        results = track(model.stream(pictures.paths()), "evaluating", len(pictures.examples))
-        for example, result in zip(pictures.examples, results, strict=True):
-            if isinstance(result, UnreadableImage):
-                unreadable.append(str(result))
-            else:
-                labels.append(example.label)
-                predicted.append(model.classes[result.probabilities.argmax()])
-    if not labels:
-        raise RfbofError(f"None of the pictures can be read. {unreadable[0]}")
-    return Evaluation(np.array(labels), np.array(predicted), unreadable)
+        return evaluate_model(model, pictures)

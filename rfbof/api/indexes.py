@@ -8,6 +8,7 @@ from rfbof.core.errors import RfbofError
 from rfbof.core.storage import check_destination
 from rfbof.core.threads import use_jobs
 from rfbof.data.opening import locate, open_dataset
+from rfbof.data.summary import announce_dataset
 from rfbof.methods.config_file import ConfigSource
 from rfbof.methods.presets import choose
 from rfbof.search.index import Index, load_index
@@ -24,6 +25,11 @@ def build_index(
     overrides: Sequence[str] = (),
     jobs: int | None = None,
     fresh: bool = False,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    image_folder: str | os.PathLike[str] | None = None,
+    class_folders: str | None = None,
 ) -> Update:
     """Index pictures for search, or bring an index up to date, as `rfbof index` does.
 
@@ -37,6 +43,8 @@ def build_index(
         As for `train`.
     fresh : bool, default=False
         Start again instead of updating.
+    image_column, label_column, group_column, image_folder, class_folders
+        As for `train`.
 
     Returns
     -------
@@ -53,8 +61,17 @@ def build_index(
     """
     path = Path(path)
     check_destination(path, Index)
-    settings, seed, source, folder = choose("index", preset, config, method, overrides, locate(dataset))
+    place = locate(
+        dataset,
+        image_column=image_column,
+        label_column=label_column,
+        group_column=group_column,
+        image_folder=image_folder,
+        class_folders=class_folders,
+    )
+    settings, seed, source, folder = choose("index", preset, config, method, overrides, place)
     pictures = open_dataset(source, folder)
+    announce_dataset(pictures, pictures)
     old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
     if old and not (preset or config or method):
         if not overrides:

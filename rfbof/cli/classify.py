@@ -7,7 +7,17 @@ from typing import Any
 
 import click
 
-from rfbof.cli.common import PATH, Command, Failures, jobs_option, note, recipe_options, skip_option
+from rfbof.cli.common import (
+    PATH,
+    Command,
+    Failures,
+    jobs_option,
+    layout_options,
+    note,
+    picture_paths,
+    recipe_options,
+    skip_option,
+)
 from rfbof.core.errors import RfbofError
 from rfbof.core.spreadsheet import write_rows
 
@@ -16,6 +26,7 @@ from rfbof.core.spreadsheet import write_rows
 @click.argument("dataset")
 @click.option("-o", "--out", type=PATH, required=True, metavar="MODEL", help="The model file to write.")
 @recipe_options
+@layout_options
 @skip_option
 @click.option("--estimate/--no-estimate", default=True, help="Cross-validate to estimate the error. On by default.")
 def train(dataset: str, out: Path, **options: Any) -> None:
@@ -53,16 +64,20 @@ def train(dataset: str, out: Path, **options: Any) -> None:
 def predict(model: Path, paths: tuple[str, ...], top: int, as_json: bool, jobs: int | None) -> None:
     """Classify pictures, or folders of them, as CSV on stdout.
 
+    A PATH of - reads paths from stdin.
+
     \b
     Example:
       rfbof predict flowers.rfbof holiday/ --top 3
     """
     from rfbof.core.threads import use_jobs
-    from rfbof.data.folders import expand_paths
     from rfbof.methods.model import load
 
-    loaded, images, failures = load(model), list(expand_paths(paths)), Failures()
-    columns, separator = ("image", "predicted", "confidence"), ""
+    loaded = load(model)
+    images = picture_paths(paths)
+    failures = Failures()
+    columns = ("image", "predicted", "confidence")
+    separator = ""
     sys.stdout.write("[" if as_json else ",".join(columns) + "\n")
     with use_jobs(jobs):
         for image, probabilities in failures.skipping(loaded.stream(images)):
@@ -82,8 +97,9 @@ def predict(model: Path, paths: tuple[str, ...], top: int, as_json: bool, jobs: 
 @click.command(cls=Command)
 @click.argument("model", type=PATH)
 @click.argument("dataset")
+@layout_options
 @jobs_option
-def evaluate(model: Path, dataset: str, jobs: int | None) -> None:
+def evaluate(model: Path, dataset: str, **options: Any) -> None:
     """Score a model on labelled pictures.
 
     \b
@@ -95,7 +111,8 @@ def evaluate(model: Path, dataset: str, jobs: int | None) -> None:
     from rfbof.report.markup import as_text
     from rfbof.report.tables import evaluation_table
 
-    scored, failures = classifiers.evaluate(load(model), dataset, jobs=jobs), Failures()
+    scored = classifiers.evaluate(load(model), dataset, **options)
+    failures = Failures()
     title = (
         f"Error {scored.error:.1%} (accuracy {1 - scored.error:.1%}, balanced accuracy {scored.balanced_accuracy:.1%}) "
         f"on {len(scored.labels)} images"

@@ -1,7 +1,9 @@
 """Options that commands share, and how every command reports problems."""
 
+import codecs
 import errno
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -34,6 +36,37 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
+
+
+def layout_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--class-folders",
+            type=click.Choice(["auto", "top", "inner"]),
+            help="Take the top folders for the classes, whatever their names, or the folders inside those.",
+        ),
+        click.option("--image-folder", metavar="DIR", help="Where a label file's pictures are."),
+        click.option("--group-column", metavar="NAME", help="Its column of groups to keep together, such as patients."),
+        click.option("--label-column", metavar="NAME", help="Its column of classes."),
+        click.option("--image-column", metavar="NAME", help="A label file's column of pictures, by heading or number."),
+    ):
+        command = option(command)
+    return command
+
+
+def picture_paths(arguments: Iterable[str]) -> list[str]:
+    """The pictures that PATH... names. A `-` stands for the lines of stdin, or what `find -print0` wrote there."""
+    from rfbof.data.folders import expand_paths
+
+    paths = []
+    for argument in arguments:
+        if argument == "-":
+            content = sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
+            lines = content.split(b"\0") if b"\0" in content else content.splitlines()
+            paths += [os.fsdecode(line) for line in lines if line.strip()]
+        else:
+            paths.append(argument)
+    return list(expand_paths(paths))
 
 
 class Refusal(click.ClickException):

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rfbof.cli.common import PATH, Command, Failures, jobs_option, recipe_options
+from rfbof.cli.common import PATH, Command, Failures, jobs_option, layout_options, picture_paths, recipe_options
 from rfbof.core.errors import RfbofError, counted
 from rfbof.core.spreadsheet import write_rows
 
@@ -15,6 +15,7 @@ from rfbof.core.spreadsheet import write_rows
 @click.argument("dataset")
 @click.option("-o", "--out", type=PATH, required=True, metavar="INDEX", help="The index file to write or update.")
 @recipe_options
+@layout_options
 @click.option("--fresh", is_flag=True, help="Start again instead of updating the index.")
 def index(dataset: str, out: Path, **options: Any) -> None:
     """Index pictures for search, or bring an index up to date.
@@ -27,7 +28,8 @@ def index(dataset: str, out: Path, **options: Any) -> None:
     """
     from rfbof.api.indexes import build_index
 
-    update, failures = build_index(dataset, out, **options), Failures()
+    update = build_index(dataset, out, **options)
+    failures = Failures()
     failures.add(update.unreadable)
     click.echo(
         f"{out} holds {counted(len(update.index.images), 'image')}: {update.described} new or changed, "
@@ -53,20 +55,23 @@ def index(dataset: str, out: Path, **options: Any) -> None:
 def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: int | None, **options: Any) -> None:
     """Find the indexed pictures most like each query, as CSV on stdout.
 
+    A PATH of - reads paths from stdin.
+
     \b
     Example:
       rfbof search photos.index beach.jpg --html matches.html
     """
     from rfbof.core.files import check_writable, replacing
     from rfbof.core.threads import use_jobs
-    from rfbof.data.folders import expand_paths
     from rfbof.search.index import load_index
 
     if html:
         check_writable(html.parent)
         if html.exists() and html.suffix.lower() not in (".html", ".htm"):
             raise RfbofError(f"--html would replace {html}, which is not a page. Give a name that ends in .html.")
-    loaded, queries, failures = load_index(index_file), list(expand_paths(paths)), Failures()
+    loaded = load_index(index_file)
+    queries = picture_paths(paths)
+    failures = Failures()
     with use_jobs(jobs):
         answers = failures.skipping(loaded.stream(queries, **options))
         if html:  # Before the CSV, whose reader may stop early.

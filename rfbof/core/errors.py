@@ -1,5 +1,6 @@
 """The error and the warning that are addressed to the user."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from difflib import SequenceMatcher
@@ -40,6 +41,11 @@ class FurtherPagesWarning(RfbofWarning):
 
 def warn(message: str, category: type[RfbofWarning] = RfbofWarning) -> None:
     warnings.warn(message, category, stacklevel=2)
+
+
+def printable(text: str) -> str:
+    """Without control characters, which could break a row or drive a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -44,6 +44,11 @@ def note(message: str) -> None:
     Bar.write(message, file=sys.stderr)
 
 
+def announce(message: str) -> None:
+    if _visible.get():
+        note(message)
+
+
 def announce_once(message: str) -> None:
     if _announced and message not in _announced[-1]:
         _announced[-1].add(message)

@@ -6,9 +6,9 @@ Nothing here is a generator: a caller that stopped reading one would leave the l
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import TypeVar
@@ -61,53 +61,51 @@ def _blas_libraries() -> ThreadpoolController:
 
 
 class _LibraryHold:
-    """Limits that belong to the whole process: set when the first caller comes in, and restored after the last.
+    """Holds limits that belong to the whole process, from the first caller in until the last one out.
 
-    Only the thread that set OpenBLAS's limit can restore it, and the first caller in need not be the last one out.
-    So a thread of our own does both.
+    Only the thread that set OpenBLAS's limit can restore it. So if the first caller leaves before the others, it
+    restores the limit, and a thread of our own sets it again for them.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._restore = ExitStack()
-        self._holders = 0
-        self._held: ThreadpoolController | None = None
+        self._callers = 0
+        self._after_the_last = ExitStack()
 
-    def acquire(self, libraries: ThreadpoolController) -> None:
+    def _hand_over(self) -> None:
+        limits = ExitStack()
+        keeper = self._after_the_last.enter_context(ThreadPoolExecutor(1, "rfbof-limits"))
+        self._after_the_last.callback(keeper.submit, limits.close)
+        keeper.submit(lambda: limits.enter_context(_blas_libraries().limit(limits=1))).result()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        own_limits = ExitStack()
         with self._lock:
-            self._holders += 1
-            if self._holders == 1:
-                self._keeper = self._restore.enter_context(ThreadPoolExecutor(1, "rfbof-limits"))
-                self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+            own_limits.enter_context(_blas_libraries().limit(limits=1))
+            is_first = not self._callers
+            self._callers += 1
+            if is_first:
+                self._after_the_last.callback(cv2.setNumThreads, cv2.getNumThreads())
                 cv2.setNumThreads(0)  # Not 1, which OpenCV ignores on macOS.
-            if libraries is not self._held:
-                limits = ExitStack()
-                self._restore.callback(self._keeper.submit, limits.close)
-                self._keeper.submit(lambda: limits.enter_context(libraries.limit(limits=1))).result()
-                self._held = libraries
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._held = None
-                self._restore.close()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                own_limits.close()
+                if not self._callers:
+                    self._after_the_last.close()
+                elif is_first:
+                    self._hand_over()
 
 
 _hold = _LibraryHold()
 
 
-@contextmanager
-def serial_libraries() -> Iterator[None]:
+def serial_libraries() -> AbstractContextManager[None]:
     """Hold BLAS and OpenCV to one thread, so that floats are summed in one order."""
-    libraries = _blas_libraries()
-    try:
-        _hold.acquire(libraries)
-        # Again from here, for a BLAS whose limit is each thread's own, or which the caller has already limited.
-        with libraries.limit(limits=1):
-            yield
-    finally:
-        _hold.release()
+    return _hold.held()
 
 
 def _enter_pool() -> None:
@@ -142,6 +140,9 @@ def parallel_map(
 ) -> list[Result]:
     """Every `function(item)`, in order. With a `title`, a bar shows the progress."""
     results: list[Result] = []
+    if isinstance(items, Sized) and len(items) == 1:  # In this thread, where the work may use the pool itself.
+        with serial_libraries():
+            return [function(item) for item in items]
     if not title:
         parallel_each(function, items, results.append)
         return results

@@ -1,6 +1,6 @@
 """A dataset is a list of labelled pictures under one folder."""
 
-import unicodedata
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfbof.core.errors import RfbofError, suggest, warn
+from rfbof.core.errors import RfbofError, abridged, counted, suggest, warn
 from rfbof.data.folders import subfolders
 from rfbof.data.groups import number_groups
+from rfbof.data.names import as_file_name, as_text
 
 
 class Example(NamedTuple):
@@ -27,10 +28,13 @@ class Dataset:
     root: Path
     classes: tuple[str, ...]
     examples: tuple[Example, ...]
+    layout: str = "class folders"  # In words, for the user.
+    other_files: tuple[str, ...] = ()
+    why_no_classes: str = ""
 
     @property
     def is_split(self) -> bool:
-        return {"train", "test"} <= {example.role for example in self.examples}
+        return {"train", "test"} <= {example.role for example in self.examples if example.label}
 
     def paths(self, examples: Iterable[Example] | None = None) -> list[str]:
         return [str(self.root / example.image) for example in (self.examples if examples is None else examples)]
@@ -58,21 +62,27 @@ class Dataset:
         if not part:
             raise RfbofError(f"{self.root} has no '{role}' pictures that are not also in another part.")
         elsewhere = {example.label for example in self.examples} - {example.label for example in part}
-        return Dataset(self.root, tuple(name for name in self.classes if name not in elsewhere), tuple(part))
+        classes = tuple(name for name in self.classes if name not in elsewhere)
+        return replace(self, classes=classes, examples=tuple(part))
 
     def with_classes(self, names: Iterable[str]) -> "Dataset":
-        chosen = dict.fromkeys(map(clean_label, names))
+        self._require_classes()
+        chosen = dict.fromkeys(map(as_text, names))
         for name in chosen:
             if name not in self.classes:
                 raise RfbofError(f"dataset.classes: there is no class '{name}'. {suggest(name, self.classes)}")
         classes = tuple(name for name in self.classes if name in chosen)
-        return Dataset(self.root, classes, tuple(example for example in self.examples if example.label in chosen))
+        examples = tuple(example for example in self.examples if example.label in chosen)
+        return replace(self, classes=classes, examples=examples)
+
+    def _require_classes(self) -> None:
+        if not self.classes:
+            raise RfbofError(self.why_no_classes or f"{self.root} gives no picture a class.")
 
     def labelled(self) -> "Dataset":
-        if not self.classes:
-            raise RfbofError(f"{self.root} has no class folders. Put each class's pictures in a subfolder of its own.")
-        if loose := [example.image for example in self.examples if not example.label]:
-            warn(f"{len(loose)} pictures in {self.root}, such as {loose[0]}, are outside its classes and are left out.")
+        self._require_classes()
+        if loose := [example for example in self.examples if not example.label]:
+            warn(f"{counted(len(loose), 'picture')} in no class will be left out of {self.root}: {places_of(loose)}")
         return self.keep(example for example in self.examples if example.label)
 
     def check_trainable(self) -> None:
@@ -84,13 +94,13 @@ class Dataset:
                     "Add pictures, remove its folder, or list the other classes in dataset.classes."
                 )
         if len(self.classes) < 2:
-            inner = self.root / self.classes[0]
-            remedy = (
-                f"Did you mean {inner}?" if inner.is_dir() and subfolders(inner) else "Add one, or see dataset.classes."
-            )
+            inner = self.root / as_file_name(self.classes[0])
+            has_subfolders = os.path.isdir(inner) and subfolders(inner)  # noqa: PTH112  # Any label may be tried.
+            remedy = f"Did you mean {inner}?" if has_subfolders else "Add one, or see dataset.classes."
             raise RfbofError(f"There is 1 class, '{self.classes[0]}', and at least 2 are needed. {remedy}")
 
 
-def clean_label(name: str) -> str:
-    # macOS stores accents decomposed and keyboards type them composed.
-    return unicodedata.normalize("NFC", name)
+def places_of(examples: Sequence[Example]) -> str:
+    """Their top folders or, for loose pictures, their names."""
+    places = dict.fromkeys("".join(example.image.partition("/")[:2]) for example in examples)
+    return abridged(places, 4)

@@ -7,8 +7,9 @@ and OpenCV.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -56,6 +57,8 @@ def _check_size(size: Size) -> None:
 
 
 def _orientation(image: Image.Image) -> int:
+    if image.format == "JPEG" and "exif" not in image.info and "xmp" not in image.info:
+        return 1
     with suppress(Exception):  # Viewers show a picture whose EXIF is damaged, in whatever way.
         return int(image.getexif().get(Tag.Orientation, 1))
     return 1
@@ -184,12 +187,18 @@ def _from_heif(file: BinaryIO) -> Decoded:
     return from_pillow(picture.to_pillow())
 
 
+@cache
+def _plugin(name: str) -> tuple[Any, Any]:
+    """Pillow's opener for a format, and its test of a file's first bytes."""
+    import_module(f"PIL.{name}ImagePlugin")
+    return Image.OPEN[name.upper().replace("2K", "2000")]
+
+
 def _open(file: BinaryIO, head: bytes) -> ImageFile.ImageFile | None:
     """Like `Image.open`, without Pillow's pixel limit. That belongs to the whole process, and ours is higher."""
     for plugin in PLUGINS:
-        import_module(f"PIL.{plugin}ImagePlugin")
-        factory, accepts = Image.OPEN[plugin.upper().replace("2K", "2000")]
-        if accepts and accepts(head) is True:
+        factory, accepts = _plugin(plugin)
+        if accepts(head) is True:
             file.seek(0)
             with suppress(SyntaxError):
                 return factory(file, "")

@@ -12,15 +12,24 @@ _READABLE = (
 # Pictures that cannot be read are still found, so that they are named instead of silently left out.
 _UNSUPPORTED = "arw cr2 cr3 dcm dng exr jxl nef orf psd raf rw2 svg tga"
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for suffix in f"{_READABLE} {_UNSUPPORTED}".split())
-SYSTEM_NAMES = frozenset({"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+# What operating systems and file servers keep beside people's files, in lower case. Hidden names are skipped too.
+SYSTEM_NAMES = frozenset(
+    {"__macosx", "__pycache__", "lost+found", "system volume information", "thumbs.db", "desktop.ini"}
+    | {"$recycle.bin", "recycler", "#recycle", "@recycle", "network trash folder", "temporary items"}
+    | {"@eadir", "@__thumb", "#snapshot", "@recently-snapshot"}
+)
 
 
 def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_NAMES
+
+
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    visible = (entry for entry in os.scandir(folder) if entry.name[0] != "." and entry.name not in SYSTEM_NAMES)
+    visible = (entry for entry in os.scandir(folder) if not _is_clutter(entry.name))
     return sorted(visible, key=lambda entry: os.fsencode(entry.name))
 
 
@@ -34,31 +43,45 @@ def subfolders(folder: Path) -> list[str]:
     return [e.name for e in _entries(folder) if _is_folder(e) and not here.is_relative_to(Path(e).resolve())]
 
 
-def find_images(root: Path) -> list[str]:
-    """Every picture under `root`, once, as a relative path, in byte order. A link yields to the file that it names."""
-    top = root.resolve()
-    seen, found = {str(folder) for folder in (top, *top.parents)}, []
-    links: list[tuple[os.DirEntry[str], str]] = []
+class Listing:
+    """Everything under a folder, by its path from there. Links are followed, and no folder is walked twice."""
 
-    def visit(real: str, name: str, is_folder: bool) -> None:
-        if real not in seen:
-            seen.add(real)
-            if is_folder:
-                walk(real, f"{name}/")
-            elif is_image_name(name):
-                found.append(name)
+    def __init__(self, root: Path) -> None:
+        self.pictures: dict[str, str] = {}  # With the real path of each. A link comes after the file that it names.
+        self.other_files: list[str] = []
+        self.repeated_folders: dict[str, str] = {}  # Links to a folder that was walked under another name.
+        top = root.resolve()
+        self._walked = {str(folder): "" for folder in (top, *top.parents)}
+        self._links: list[tuple[os.DirEntry[str], str]] = []
+        self._walk(str(top), "")
+        for entry, name in self._links:  # The list grows as linked folders are walked.
+            self._visit(os.path.realpath(entry), name, _is_folder(entry))
 
-    def walk(folder: str, prefix: str) -> None:
+    def _walk(self, folder: str, prefix: str) -> None:
         for entry in _entries(folder):
             if entry.is_symlink():
-                links.append((entry, prefix + entry.name))
-            elif entry.is_dir() or is_image_name(entry.name):
-                visit(entry.path, prefix + entry.name, entry.is_dir())
+                self._links.append((entry, prefix + entry.name))
+            else:
+                self._visit(entry.path, prefix + entry.name, entry.is_dir())
 
-    walk(str(top), "")
-    for entry, name in links:  # The list grows as linked folders are walked.
-        visit(os.path.realpath(entry), name, _is_folder(entry))
-    return sorted(found, key=os.fsencode)
+    def _visit(self, real: str, name: str, is_folder: bool) -> None:
+        if is_folder and real not in self._walked:
+            self._walked[real] = name
+            self._walk(real, f"{name}/")
+        elif is_folder:
+            self.repeated_folders[name] = self._walked[real]
+        elif is_image_name(name):
+            self.pictures[name] = real
+        else:
+            self.other_files.append(name)
+
+
+def find_images(root: Path) -> list[str]:
+    """Every picture under `root`, once, as a relative path, in byte order. A link yields to the file that it names."""
+    first_names: dict[str, str] = {}
+    for name, real in Listing(root).pictures.items():
+        first_names.setdefault(real, name)
+    return sorted(first_names.values(), key=os.fsencode)
 
 
 def expand_paths(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:

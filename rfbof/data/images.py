@@ -19,6 +19,7 @@ from rfbof.data.decoding import Decoded, Size
 from rfbof.data.sources import Source, as_source, open_source, source_name
 
 MAX_SIDE = 8192
+CHECKING_SIDE = 16
 MAX_ENLARGEMENT, LEAST_ENLARGED_SIDE = 3, 16
 STRIP_ASPECT = 4  # A longer picture is shrunk only as much as one of this shape and the same height,
 STRIP_SQUARES = 4  # as long as it then has no more pixels than this many squares.
@@ -178,16 +179,23 @@ class Reader:
             pixels = _resized(np.asarray(image), long_side, enlarge)
             return appearance.in_srgb(pixels, self._decoded.profile) if reading.rules > 1 else pixels
 
-    def deep_values(self) -> np.ndarray | None:
-        """The values of a deep picture. Most others are told by their header, and not decoded."""
-        reading = Reading(side=MAX_SIDE)
+    def check(self, reading: Reading) -> None:
+        """Raise what `pixels` would, with less work."""
         with self._naming_failures():
+            _upright(self._decode(reading), reading)
+
+    def may_be_deep(self) -> bool:
+        """Without decoding. A source that cannot be read is not."""
+        with suppress(UnreadableImage), self._naming_failures():
             if file := open_source(self.source):
                 with file:
-                    if not decoding.may_be_deep(file):
-                        return None
-            elif getattr(self.source, "dtype", None) == np.uint8:
-                return None
+                    return decoding.may_be_deep(file)
+            return getattr(self.source, "dtype", None) != np.uint8
+        return False
+
+    def deep_values(self) -> np.ndarray | None:
+        reading = Reading(side=MAX_SIDE)
+        with self._naming_failures():
             decoded = self._decode(reading)
             return _colours(decoded, reading) if isinstance(decoded.content, np.ndarray) else None
 
@@ -209,8 +217,9 @@ def learn_ranges(images: Sequence[Source], settings: PictureSettings) -> Ranges:
         return None
 
     stride = max(1, math.ceil(len(images) / RANGE_PICTURES))
+    suspects = [source for source in images[::stride] if Reader(source).may_be_deep()]
     extents = defaultdict(list)
-    for kind, extent in filter(None, parallel_map(measure, images[::stride], "measuring")):
+    for kind, extent in filter(None, parallel_map(measure, suspects, "measuring")):
         extents[kind].append(extent)
     return tuple((kind, depth.learn_range(kind, extents[kind])) for kind in sorted(extents))
 
@@ -218,9 +227,11 @@ def learn_ranges(images: Sequence[Source], settings: PictureSettings) -> Ranges:
 def unreadable_images(paths: Sequence[Source]) -> dict[int, str]:
     """Decode every file at a small size. Return the position of each that fails, with the reason."""
 
+    reading = Reading(side=CHECKING_SIDE)
+
     def problem(path: Source) -> str:
         try:
-            read_image(path, 16)
+            Reader(path).check(reading)
         except UnreadableImage as error:
             return str(error)
         return ""

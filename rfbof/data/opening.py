@@ -12,7 +12,8 @@ from rfbof.core.schema import Count, Settings
 from rfbof.data.catalogue import BACKGROUND, COREL_CLASSES, DOWNLOADS, NAMES
 from rfbof.data.datasets import Dataset, Example
 from rfbof.data.folders import find_images
-from rfbof.data.layouts import open_path
+from rfbof.data.layouts import LayoutSettings, open_path
+from rfbof.data.names import as_file_name
 from rfbof.data.sample import sample_root
 
 
@@ -20,7 +21,7 @@ class RandomClasses(Settings):
     random: Annotated[Count, Field(ge=2)]
 
 
-class DatasetSettings(Settings):
+class DatasetSettings(LayoutSettings):
     name: str | None = None
     path: str | None = None
     classes: Literal["all"] | Count | tuple[str, ...] | RandomClasses = "all"
@@ -60,20 +61,24 @@ def _open_corel(root: Path) -> Dataset:
     examples = [Example(f"{number}.jpg", COREL_CLASSES[number // 100]) for number in range(1000)]
     if missing := {example.image for example in examples} - set(find_images(root)):
         raise RfbofError(f"{root} lacks {len(missing)} of its 1,000 images. Remove it and run `rfbof fetch corel1k`.")
-    return Dataset(root, COREL_CLASSES, tuple(examples))
+    return Dataset(root, COREL_CLASSES, tuple(examples), "Corel-1k, with a class for each hundred")
 
 
 def open_named(name: str, *, background: bool = False) -> Dataset:
     root = named_root(name)
     if name == "corel1k":
         return _open_corel(root)
-    dataset = open_path(root)
+    dataset = open_path(root, LayoutSettings(class_folders="top"))
     return dataset.with_classes(label for label in dataset.classes if background or label != BACKGROUND)
 
 
 def check_class_count(count: int, classes: Sequence[str]) -> None:
     if count > len(classes):
         raise RfbofError(f"dataset.classes asks for {count} classes, and the dataset has {len(classes)}. Lower it.")
+
+
+def _path(written: str, folder: Path) -> Path:
+    return folder / Path(as_file_name(written)).expanduser()
 
 
 def open_dataset(settings: DatasetSettings | None, folder: Path) -> Dataset:
@@ -85,8 +90,12 @@ def open_dataset(settings: DatasetSettings | None, folder: Path) -> Dataset:
     if settings.name:
         dataset = open_named(settings.name, background=settings.background)
     else:
-        dataset = open_path(folder / Path(str(settings.path)).expanduser())
+        layout = settings.only(LayoutSettings)
+        if layout.image_folder is not None:
+            layout = layout.replace(image_folder=str(_path(layout.image_folder, folder)))
+        dataset = open_path(_path(str(settings.path), folder), layout)
     if isinstance(settings.classes, int):
+        dataset = dataset.labelled()
         check_class_count(settings.classes, dataset.classes)
         return dataset.with_classes(dataset.classes[: settings.classes])
     if isinstance(settings.classes, tuple):
@@ -94,10 +103,10 @@ def open_dataset(settings: DatasetSettings | None, folder: Path) -> Dataset:
     return dataset
 
 
-def locate(place: str | os.PathLike[str]) -> dict[str, str]:
-    """What a user typed for a dataset, as a config would say it. A path that exists wins over a name."""
+def locate(place: str | os.PathLike[str], **layout: str | os.PathLike[str] | None) -> dict[str, str]:
+    """What a user typed for a dataset and its layout, as a config would say it. A path that exists wins over a name."""
     if Path(place).exists():
-        return {"path": os.fspath(place)}
+        return {"path": os.fspath(place)} | {key: str(value) for key, value in layout.items() if value is not None}
     if str(place) in NAMES:
         return {"name": str(place)}
     raise RfbofError(f"'{place}' is not a folder, a CSV file or a dataset's name ({', '.join(NAMES)}).")

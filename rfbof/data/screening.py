@@ -20,11 +20,12 @@ class Readable(Record):
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
-    """A digest of the file's bytes, or nothing where it cannot be opened."""
+    """A digest of the file's bytes, or nothing where it has none."""
     try:
         with Path(path).open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    except OSError:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:24]
+            return digest if file.tell() else ""
+    except (OSError, ValueError):
         return ""
 
 
@@ -52,7 +53,8 @@ def without_duplicates(dataset: Dataset) -> Dataset:
     """
     copies: dict[str, list[Example]] = defaultdict(list)
     for example in dataset.examples:
-        copies[example.digest].append(example)
+        # Missing and empty files are not copies of each other. They are reported as unreadable.
+        copies[example.digest or example.image].append(example)
     kept = set()
     repeated = []
     contested = []
@@ -71,14 +73,15 @@ def without_duplicates(dataset: Dataset) -> Dataset:
     return dataset.keep(example for example in dataset.examples if example in kept)
 
 
-def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Dataset:
-    """The labelled, readable, distinct pictures, with their digests."""
-    dataset = with_digests(dataset.labelled())
+def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool, role: str | None = None) -> Dataset:
+    """The readable, distinct pictures of a labelled dataset, with their digests. With a `role`, only that part's."""
+    dataset = without_duplicates(with_digests(dataset))
+    if role:
+        dataset = dataset.with_role(role)
     digests = [example.digest for example in dataset.examples]
     if not cache.get(Readable, digests):
         dataset = without_unreadable(dataset, skip=skip_unreadable)
         if len(dataset.examples) == len(digests):
             cache.put(digests, Readable())
-    dataset = without_duplicates(dataset)
     dataset.check_trainable()
     return dataset

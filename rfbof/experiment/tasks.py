@@ -53,7 +53,8 @@ class TaskSource(Subject):
 
     @shared
     def _dataset(self, settings: DatasetSettings | None) -> Dataset:
-        return screen(open_dataset(settings, self.folder), self.cache, skip_unreadable=self.skip_unreadable)
+        dataset = open_dataset(settings, self.folder).labelled()
+        return screen(dataset, self.cache, skip_unreadable=self.skip_unreadable)
 
     def _chosen_classes(self, settings: DatasetSettings | None, seed: int, number: int) -> Dataset:
         dataset = self._dataset(settings)

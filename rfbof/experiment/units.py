@@ -1,6 +1,7 @@
 """Units of work: fit methods on one split's training images, and answer its test images."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,10 @@ from rfbof.core.cache import Cache
 from rfbof.core.progress import bar, timed
 from rfbof.core.schema import Ints1D, Record
 from rfbof.core.stages import Memory
-from rfbof.descriptors.part import Description
+from rfbof.core.threads import parallel_map
 from rfbof.experiment.retrieval import Searches, SearchScorer
 from rfbof.experiment.tasks import Task
-from rfbof.methods.encoding import encode_batches
+from rfbof.methods.encoding import Encoded, encode_batches
 from rfbof.methods.fitting import Fitted, fit_methods, labelled_pictures
 from rfbof.methods.method import Method
 from rfbof.methods.model import Model
@@ -29,13 +30,15 @@ class Outcome(Record):
 class _Answers:
     """One model's answers, as the test pictures arrive."""
 
-    def __init__(self, model: Model, table: TrainingTable, task: Task) -> None:
+    def __init__(self, model: Model, table: TrainingTable, task: Task, encoder_number: int) -> None:
         self.model = model
+        self.encoder_number = encoder_number
         self.labels = task.dataset.labels(task.split.test)
         self.predicted: list[int] = []
         self.scorer = SearchScorer(model, table, len(task.split.train), task.retrieval) if task.retrieval else None
 
-    def add(self, descriptions: Sequence[Description]) -> None:
+    def add(self, pictures: Sequence[Encoded]) -> None:
+        descriptions = [picture.descriptions[self.encoder_number] for picture in pictures]
         for description, probabilities in zip(descriptions, self.model.classify(descriptions), strict=True):
             if self.scorer:
                 self.scorer.add(description.vector, probabilities, self.labels[len(self.predicted)])
@@ -50,16 +53,18 @@ class _Answers:
 
 
 def _answer(task: Task, batch: list[Fitted], memory: Memory) -> list[tuple[Method, Outcome]]:
-    answers = {method: _Answers(model, one.table, task) for one in batch for method, model in one.models.items()}
+    answers = {
+        method: _Answers(model, fitted.table, task, number)
+        for number, fitted in enumerate(batch)
+        for method, model in fitted.models.items()
+    }
     paths = task.dataset.paths(task.split.test)
     with bar("testing", len(paths), "image") as progress:
         for pictures in encode_batches([fitted.encoder for fitted in batch], paths, memory):
             for picture in pictures:
                 if picture.error:
                     raise picture.error
-            for number, fitted in enumerate(batch):
-                for method in fitted.models:
-                    answers[method].add([picture.descriptions[number] for picture in pictures])
+            parallel_map(partial(_Answers.add, pictures=pictures), answers.values())
             progress.update(len(pictures))
     return [(method, own.outcome()) for method, own in answers.items()]
 

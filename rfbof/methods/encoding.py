@@ -20,7 +20,7 @@ from rfbof.methods.encoder import Encoder
 
 Result = TypeVar("Result")
 
-PICTURES_PER_THREAD = 32  # In a batch. Threads wait for each other at its end.
+PICTURES_PER_THREAD = 64  # In a batch. Threads wait for each other at its end.
 
 
 @dataclass(frozen=True)

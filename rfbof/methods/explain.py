@@ -8,8 +8,8 @@ import numpy as np
 
 from rfbof.core.errors import RfbofError, suggest
 from rfbof.core.threads import serial_libraries
-from rfbof.data.datasets import clean_label
 from rfbof.data.images import Reader, to_rgb
+from rfbof.data.names import as_text
 from rfbof.data.sources import Source, as_source
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.layout import layout_width
@@ -92,7 +92,7 @@ def explain(model: Model | str | os.PathLike[str], image: Source, label: str | N
     ('rings', (96, 128))
     """
     model = as_model(model)
-    if label is not None and (label := clean_label(label)) not in model.classes:
+    if label is not None and (label := as_text(label)) not in model.classes:
         raise RfbofError(f"The model has no class '{label}'. {suggest(label, model.classes)}")
     reader = Reader(as_source(image), 0)
     picture = Picture(reader, model.encoder.reading)

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rfbof.core.errors import printable
+
 _NUMBER = re.compile(r"[-+−<\d.,±%\s–]*(to [-+\d.]+)?")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -24,11 +26,6 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [i > 0 and all(_NUMBER.fullmatch(row[i]) for row in self.rows) for i in range(len(self.header))]
-
-
-def printable(text: str) -> str:
-    """Without control characters, which could break a row or drive a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)
 
 
 def _width(text: str) -> int:

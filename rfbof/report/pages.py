@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from rfbof.core.errors import printable
 from rfbof.data.images import UnreadableImage, read_image
-from rfbof.report.markup import printable
 
 THUMBNAIL_SIDE = 144
 
