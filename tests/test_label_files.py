@@ -40,6 +40,7 @@ def read(text, name="labels.csv", **settings):
         ",id,label / 2,1,007 / 3,2,é",
         "specimen,label / 1,007 / 2,é",
         "1,007 / 2,é",
+        "```csv / id,breed,Remarks / 1.0,007, / 2.0,é,blurred / ```",
         # The label column's.
         "image,class_id,width / a/1.png,007,9 / b/2.png,é,9",
         "image,label,class_name / a/1.png,0,007 / b/2.png,1,é",
@@ -117,6 +118,9 @@ def test_groups():
         ("image,label / 1.png,a / 2.png,NA", "line 3: the label 'NA' looks like a missing value"),
         ("image,label / 1.png,a / 2.png,#N/A", "missing value"),
         ("image,label / 1.png,\"['a', 'b']\"", "is a list"),
+        ("image,label / 1.png,cat / 2.png,cat.", "differ only in a full stop"),
+        ("image,label / 1.png,cat\0", "control character"),
+        ("image,a,b" + " / 1.png,1,0" * 8 + " / Total,8,0", "line 10: 'a' holds '8'"),
         ("image,label / 1.png,Cat / 2.png,cat", "differ only in case"),
         ("image,label / 1.png,3 / 2.png,3.0", "'3' and '3.0' are the same number"),
         ("image,label,class / 1.png,a,b", "'label', 'class' could each be the label column.*--label-column"),

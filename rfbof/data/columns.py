@@ -26,8 +26,8 @@ ROLE = r"role|split|set|subset|partition|usage|phase"
 FLAG = r"is(train|training|val|valid|validation|dev|test)(set|image)?"
 GROUP = r"group(id|name)?"
 NEVER_LABEL = (
-    r"(unnamed\d*|index|idx|row|no|n|k?fold|width|height|size|date|time|timestamp|url|notes?|comments?|caption|text"
-    r"|description|prompt|patient|subject|annotator|leadtime|createdat|updatedat|weight|[xy](min|max))"
+    r"(unnamed\d*|index|idx|row|no|n|k?fold|width|height|size|date|time|timestamp|url|notes?|comments?|remarks?"
+    r"|caption|text|description|prompt|patient|subject|annotator|leadtime|createdat|updatedat|weight|[xy](min|max))"
 )
 BOOLEANS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "t", "y"), True),
@@ -72,6 +72,17 @@ class Column:
     @property
     def is_boolean(self) -> bool:
         return bool(self.values) and all(value.lower() in BOOLEANS for value in self.values)
+
+    @property
+    def is_zeros_and_ones(self) -> bool:
+        """Nearly: a stray cell is then reported by its line."""
+        strays = [cell for cell in self.cells if cell and cell.lower() not in ("0", "1", "0.0", "1.0", "true", "false")]
+        return (
+            bool(self.values)
+            and len(strays) <= len(self.cells) // 8
+            and len(set(strays)) <= 2
+            and not self.is_headed(FLAG)
+        )
 
     @property
     def is_numeric(self) -> bool:
@@ -175,7 +186,7 @@ class _Chooser:
     def unheaded_label(self, group: Column | None) -> list[Column]:
         """With no heading to go by: one-hot columns, or the only column that could hold classes."""
         possible = [column for column in self.left if column.could_be_label]
-        flags = [column for column in self.left if column.heading and column.is_boolean and column.is_numeric]
+        flags = [column for column in self.left if column.heading and column.is_zeros_and_ones]
         if len(flags) > 1 and set(possible) <= set(flags):
             return flags
         only = self.by_rules("label", [lambda column: column.could_be_label]) or group

@@ -1,6 +1,7 @@
 """A label file: a table with a row for each picture, as people, spreadsheets and labelling tools write it."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -88,6 +89,12 @@ def _columns(path: Path, heading: Row | None, data: list[Row]) -> list[Column]:
 
 def _one_hot_labels(path: Path, columns: list[Column], lines: list[int]) -> Iterator[str]:
     for row, line in enumerate(lines):
+        for column in columns:
+            if column.cells[row].lower() not in (*BOOLEANS, ""):
+                raise RfbofError(
+                    f"{path}, line {line}: {column.title} holds '{column.cells[row]}', where others hold 0 or 1. "
+                    "Correct or remove the row."
+                )
         marked = [column for column in columns if BOOLEANS.get(column.cells[row].lower())]
         if len(marked) > 1:
             raise RfbofError(
@@ -133,6 +140,7 @@ class CellRule(NamedTuple):
 CELL_RULES = (
     CellRule(lambda cell: not cell, "is empty. Correct or remove the row"),
     CellRule(lambda cell: "\n" in cell, "runs over several lines. Look for an unclosed quote"),
+    CellRule(lambda cell: re.search(r"[\x00-\x08\x0e-\x1f]", cell), "{!r} holds a control character. Remove it"),
 )
 LABEL_RULES = (
     *CELL_RULES,
@@ -158,7 +166,8 @@ def _check_cells(path: Path, kind: str, cells: dict[int, str], rules: Sequence[C
 # Labels with the same key are probably one class. Single letters may differ in case, and 007 is not 7.
 SPELLING_RULES: dict[str, Callable[[str], str]] = {
     "differ only in case": lambda label: label.casefold() if len(label) > 1 else label,
-    "are the same number": lambda label: re.sub(r"^(-?\d+)[.,]0+$", r"\1", label),
+    "are the same number": names.without_zero_decimals,
+    "differ only in a full stop or the letters' width": lambda label: unicodedata.normalize("NFKC", label).rstrip("."),
 }
 
 

@@ -28,7 +28,7 @@ class Mention(NamedTuple):
 
 
 def _key(name: str) -> str:
-    return names.as_text(name).casefold()
+    return names.as_text(name).casefold().replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _endings(path: str) -> list[str]:
@@ -80,7 +80,7 @@ class PictureFinder:
         That finds an id with no extension, and a path from another machine or from a web application.
         """
         path = posixpath.normpath(_key(cell).replace("\\", "/").rpartition("?d=")[2])
-        endings = _endings(path)
+        endings = _endings(names.without_zero_decimals(path))
         for ending in (*endings, UPLOAD_PREFIX.sub("", endings[-1])):
             if ending in self._by_ending:
                 return ending, self._by_ending[ending]

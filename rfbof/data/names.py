@@ -76,9 +76,13 @@ def is_annotation(name: str) -> bool:
     return bool(words(name)) and ANNOTATION_WORDS.issuperset(words(name))
 
 
+def without_zero_decimals(text: str) -> str:
+    """A column of whole numbers with a gap in it is saved with "3.0" for "3"."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
 def _spelling_key(label: str) -> str:
-    whole_number = re.sub(r"^(-?\d+)\.0+$", r"\1", label)
-    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])|(?<=[^\W\d])[\s_-]+(?=\w)", "", whole_number.casefold())
+    return re.sub(r"(?<=\w)[\s_-]+(?=[^\W\d])|(?<=[^\W\d])[\s_-]+(?=\w)", "", without_zero_decimals(label).casefold())
 
 
 def respellings(labels: Collection[str], classes: Collection[str]) -> dict[str, str]:

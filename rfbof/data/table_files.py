@@ -97,7 +97,7 @@ def _json_rows(path: Path, text: str) -> list[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not any(cells[1:]) and not is_image_name(cells[0])
+    return cells[0].startswith(("#", "```")) and not any(cells[1:]) and not is_image_name(cells[0])
 
 
 def read_rows(path: Path) -> list[Row]:
