@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 RFBOF = $(BIN)/rfbof
 
-.PHONY: demo test lint reproduce study best bench
+.PHONY: demo test lint reproduce study best honesty bench
 
 demo: $(VENV)/.has-rfbof  ## A short run on generated pictures.
 	$(RFBOF) run configs/demo.yaml
@@ -29,6 +29,9 @@ study: $(VENV)/.has-rfbof  ## When do the codebook paper's claims hold?
 best: $(VENV)/.has-rfbof  ## The most accurate recipes.
 	for name in caltech5-best caltech10-best caltech101 corel5-best; do $(RFBOF) run configs/$$name.yaml --fresh || exit; done
 	$(BIN)/python scripts/held_out.py
+
+honesty: $(VENV)/.has-bench  ## Are the estimate and the confidence true?
+	$(BIN)/python -m scripts.honesty $(ONLY)
 
 bench: $(VENV)/.has-bench  ## Each path beside its fastest peer.
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m scripts.bench $(ONLY)

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 import yaml
 from click.testing import CliRunner
+from PIL import Image
 
 from rfbof.cli import main
 from rfbof.data.layouts import LayoutSettings, open_path
@@ -88,3 +91,12 @@ def touch(*names):
 def listing(path, **settings):
     """The image, label and role of each picture."""
     return [example[:3] for example in open_path(Path(path), LayoutSettings(**settings)).examples]
+
+
+def scenery(seed):
+    """A picture like no other: blotches of colour at two scales."""
+    rng = np.random.default_rng(seed)
+    layers = [
+        cv2.resize(rng.normal(size=(n, n * 4 // 3, 3)), (200, 150), interpolation=cv2.INTER_CUBIC) for n in (6, 24)
+    ]
+    return Image.fromarray((128 + 35 * sum(layers)).clip(0, 255).astype(np.uint8))

@@ -95,7 +95,7 @@ def test_random_splits_follow_the_papers_protocol():
 
 
 def test_folds_are_stratified_and_test_each_image_once():
-    folds = list(Folds(UNEVEN, 10, 0))
+    folds = [Folds(UNEVEN, 10, 0).split(number) for number in range(10)]
     assert sorted(example for one in folds for example in one.test) == sorted(UNEVEN.examples)
     for one in folds:
         assert sorted(one.train + one.test) == sorted(UNEVEN.examples)
@@ -112,7 +112,7 @@ def test_no_split_parts_a_group(pictures, seed):
     examples = [Example(str(i), label, group=f"g{group}") for i, (label, group) in enumerate(pictures)]
     examples += [Example(f"{label}{i}", label) for label in "abc" for i in range(6)]
     dataset = Dataset(Path(), tuple("abc"), tuple(examples))
-    folds = list(Folds(dataset, 4, seed))
+    folds = [Folds(dataset, 4, seed).split(number) for number in range(4)]
     drawn = random_split(dataset, SplitSettings(train=3, test=50), seed, 0)
     assert sorted(example for one in folds for example in one.test) == sorted(examples)
     assert Counter(example.label for example in drawn.train) == dict.fromkeys("abc", 3)
@@ -122,6 +122,6 @@ def test_no_split_parts_a_group(pictures, seed):
 
 def test_a_class_that_is_one_group_is_never_held_out():
     dataset = UNEVEN.keep(e._replace(group="burst" if e.label == "c" else "") for e in UNEVEN.examples)
-    assert {example.label for split in Folds(dataset, 5, 0) for example in split.test} == {"a", "b"}
+    assert {example.label for example in Folds(dataset, 5, 0).tested()} == {"a", "b"}
     with pytest.raises(RfbofError, match="'c' has no image left to test on"):
         random_split(dataset, SplitSettings(), 0, 0)

@@ -58,7 +58,7 @@ class Centres(Classifier):
     def shape(self):
         return self.centres.shape[::-1]
 
-    def probabilities(self, vectors):
+    def scores(self, vectors):
         nearness = 1 / np.square(np.sqrt(vectors[:, None]) - self.centres).sum(axis=2)
         return nearness / nearness.sum(axis=1, keepdims=True)
 

@@ -169,7 +169,10 @@ def test_the_heat_map_peaks_on_the_object(method):
             peak = np.unravel_index(explanation.heat.argmax(), explanation.heat.shape)
             assert explanation.label == label
             assert np.hypot(*np.subtract(peak, place)) < 32
-            assert overlay(explanation)[peak][0] > 170
+            red, _, blue = overlay(explanation)[peak].astype(int)
+            assert red - blue > 40 or explanation.probability < 0.1
+    nothing = overlay(package.explain(model, scene(52, {}), "rings")).astype(int)
+    assert np.quantile(nothing[..., 0] - nothing[..., 2], 0.99) < 40  # No red or yellow without an object.
 
 
 def test_keypoint_shares_add_up_to_the_linear_score(photos):
@@ -183,7 +186,7 @@ def test_keypoint_shares_add_up_to_the_linear_score(photos):
 
 def test_explain_from_the_command_line(default_model, photos):
     assert rfbof("explain", default_model, photos / "star/00.png", "-o", "why.png").stdout.startswith("star")
-    assert Image.open("why.png").size == (128, 96)
+    assert Image.open("why.png").size == (128, 96 + 34)
     assert "Did you mean 'rings'" in refusal(
         "explain", default_model, photos / "star/00.png", "-o", "why.png", "--class", "ring"
     )

@@ -30,7 +30,7 @@ def test_report_rebuilds_the_same_files_from_the_raw_ones(awkward):
         (RESULTS / name).unlink()
     assert rfbof("report", RESULTS).stdout == printed
     assert contents(RESULTS) == before
-    assert list(rows(RESULTS / "splits.csv")[0])[4:] == ["seed"]
+    assert list(rows(RESULTS / "splits.csv")[0])[4:] == ["seed", "group"]
     shutil.rmtree("photos")
     rfbof("report", RESULTS)
     assert "image/jpeg" not in (RESULTS / "report.html").read_text()
@@ -64,9 +64,10 @@ def test_pages_are_self_contained_and_names_stay_text(awkward):
     rfbof("run", write_config(**awkward, sweep={"classifier.trees": [5, 9]}))
     rfbof("index", "photos", "-o", "index", "--method", "global")
     rfbof("search", "index", *Path("photos").glob("*/<*"), "--top", 36, "--html", "search.html")
+    rfbof("train", "photos", "-o", "model", "--method", "global", "--html", "train.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
-        for path in (RESULTS / "report.html", Path("search.html")):
+        for path in (RESULTS / "report.html", Path("search.html"), Path("train.html")):
             page, problems, requests = browser.new_page(viewport={"width": 375, "height": 700}), [], []
             for event in ("console", "pageerror", "dialog"):
                 page.on(event, lambda problem, found=problems: found.append(problem))

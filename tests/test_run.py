@@ -21,7 +21,7 @@ RESULTS = Path("results/small")
 def test_a_run_writes_the_contracted_files(photos):
     printed = rfbof("run", write_config(reference={"oob": 0.9876})).stdout
     splits, predictions, summary = (rows(RESULTS / f"{name}.csv") for name in ("splits", "predictions", "summary"))
-    assert list(splits[0]) == ["split", "role", "image", "label"]
+    assert list(splits[0]) == ["split", "role", "image", "label", "group"]
     assert list(predictions[0]) == ["method", "split", "image", "label", "predicted"]
     assert list(summary[0])[:4] == ["method", "error_mean", "error_std", "balanced_accuracy"]
     for line in summary:
@@ -115,7 +115,9 @@ def test_changing_a_test_image_changes_nothing_that_was_fitted(photos, empty_cac
 
         with monkeypatch.context() as patch:
             patch.setattr(units, "_answer", save_then_answer)
-            rfbof("run", write_config(methods=EVERYTHING), "--set", "splits.repeats=1", "--fresh", "--out", "out")
+            # Look-alikes are found in the whole dataset, before it is split, so any picture can change the split.
+            settings = "--set", "splits.repeats=1", "--set", "dataset.look_alikes=false"
+            rfbof("run", write_config(methods=EVERYTHING), *settings, "--fresh", "--out", "out")
         return files
 
     before = fitted_models()

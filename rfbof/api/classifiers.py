@@ -8,13 +8,17 @@ from rfbof.core.cache import Cache
 from rfbof.core.threads import use_jobs
 from rfbof.data.names import TEST, TRAIN
 from rfbof.data.opening import DatasetSettings, locate, open_dataset
-from rfbof.data.screening import screen
+from rfbof.data.screening import distinct, with_digests
 from rfbof.data.summary import announce_dataset
+from rfbof.methods.answers import Answers
 from rfbof.methods.config_file import ConfigSource
 from rfbof.methods.evaluation import Evaluation, evaluate_model
+from rfbof.methods.fitting import labelled_pictures
+from rfbof.methods.look_alikes import prepare
 from rfbof.methods.model import Model, as_model
 from rfbof.methods.presets import choose
-from rfbof.methods.training import train_model
+from rfbof.methods.training import Holding, train_model
+from rfbof.report.review import Outputs, evaluation_review, training_review
 
 
 def train(
@@ -27,6 +31,8 @@ def train(
     jobs: int | None = None,
     skip_unreadable: bool = False,
     estimate: bool = True,
+    csv: str | os.PathLike[str] | None = None,
+    html: str | os.PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
@@ -52,7 +58,9 @@ def train(
     skip_unreadable : bool, default=False
         Leave out pictures that cannot be read, instead of stopping.
     estimate : bool, default=True
-        Cross-validate, to estimate the error on new pictures.
+        Cross-validate, to estimate the error on new pictures. Copies and repeat shots are held out together.
+    csv, html : str or path-like, optional
+        Write a held-out answer for every training picture, or a page of them, with the surest disagreements first.
     image_column, label_column, group_column : str, optional
         A label file's columns, by heading or by number from 1, where its headings leave them in doubt.
     image_folder : str or path-like, optional
@@ -79,12 +87,25 @@ def train(
         image_folder=image_folder,
         class_folders=class_folders,
     )
+    outputs = Outputs.checked(csv, html)
     settings, seed, source, folder = choose("train", preset, config, method, overrides, place)
     whole = open_dataset(source, folder).labelled()
     announce_dataset(whole, whole.with_role(TRAIN))
     with use_jobs(jobs):
-        pictures = screen(whole, Cache(), skip_unreadable=skip_unreadable, role=TRAIN)
-        return train_model(pictures, settings, seed, estimate=estimate)
+        pictures = distinct(whole).with_role(TRAIN)
+        pictures = pictures.keep(pictures.by_class(pictures.examples))
+        look_alikes = not source or source.look_alikes is not False
+        grouped = prepare(pictures, look_alikes, settings.pictures, Cache(), skip_unreadable=skip_unreadable)
+        pictures = grouped.dataset
+
+        holding: Holding = "everything" if outputs.are_wanted else "enough" if estimate else "nothing"
+        trained = train_model(settings, labelled_pictures(pictures, pictures.examples, seed), pictures.classes, holding)
+        digests = tuple(example.digest for example in pictures.examples)
+        model = trained.model.model_copy(update={"training_digests": digests, "gallery": grouped.gallery})
+        if outputs.are_wanted:
+            answers = Answers.of(pictures, model.classes, trained.held_out)
+            outputs.write(training_review(model, answers, grouped.found))
+    return model
 
 
 def evaluate(
@@ -92,6 +113,8 @@ def evaluate(
     dataset: str | os.PathLike[str],
     *,
     jobs: int | None = None,
+    csv: str | os.PathLike[str] | None = None,
+    html: str | os.PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
@@ -110,6 +133,8 @@ def evaluate(
         A folder, a label file, or a dataset's name. Of a dataset that comes split, only the test part is used.
     jobs : int, optional
         Threads to use. The default is every core, and -2 is all but one.
+    csv, html : str or path-like, optional
+        Write the answer for every picture, or a page of them, with the surest disagreements first.
     image_column, label_column, group_column, image_folder, class_folders
         As for `train`.
 
@@ -117,7 +142,8 @@ def evaluate(
     -------
     Evaluation
         With the `error` and `balanced_accuracy`, the `labels` and what was `predicted`, and why any picture was
-        `unreadable`.
+        `unreadable`. `has_look_alike` marks those that look like a training picture, and `without_look_alikes()`
+        scores the others.
 
     Examples
     --------
@@ -130,6 +156,7 @@ def evaluate(
     >>> len(scored.labels), scored.error < 0.2
     (50, True)
     """
+    outputs = Outputs.checked(csv, html)
     model = as_model(model)
     place = locate(
         dataset,
@@ -142,5 +169,9 @@ def evaluate(
     whole = open_dataset(DatasetSettings.of(**place), Path()).labelled()
     pictures = whole.with_role(TEST)
     announce_dataset(whole, pictures)
+    training_part = whole.keep(example for example in whole.examples if example.role == TRAIN)
     with use_jobs(jobs):
-        return evaluate_model(model, pictures)
+        tested = evaluate_model(model, pictures, {example.group for example in training_part.examples} - {""})
+        if outputs.are_wanted:
+            outputs.write(evaluation_review(model, tested, with_digests(training_part)))
+    return tested.evaluation

@@ -1,15 +1,40 @@
-"""Probabilities from scores: a softmax whose sharpness is fitted on held-out scores."""
+"""Probabilities from a classifier's scores, fitted on scores that it gave to pictures it had not learned from.
 
-from typing import NamedTuple
+Three things are fitted. A softmax gets its sharpness. Each class's score gets a gain and an offset that depend on how
+rare the class is, since a class with few pictures scores low even on its own. And confidence gets a ceiling that falls
+with a picture's strength: its best score, less something for lying far from the training pictures. A picture of no
+class can beat its rivals clearly and still be weak.
+"""
+
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, FiniteFloat, model_validator
+
+from rfbof.core.schema import Floats1D, Record, require
+from rfbof.data.groups import groups_by_class
 
 SHARPNESS_BOUNDS = 1e-2, 1e4
+# A score's scale grows about as the root of its class's size. Held-out scores move that belief as far as they can.
+USUAL_EXPONENT, EXPONENT_SPREAD, SHIFT_SPREAD = 0.5, 0.25, 0.5
+# The mean confidence that pictures of known classes give up, so that those of no class get a low one.
+RESERVE = 0.025
+MOST_CEILED = 0.4  # The share of such pictures that the ceiling may reach.
+# The ceiling at each strength, in units of the least that has none. It drops at once, since confidence that is given
+# up just under 1 warns nobody, and then falls to chance.
+CEILING_STRENGTHS = (0, 0.57, 0.95, 1)
+CEILING_HEIGHTS = (0.05, 0.74, 0.87, 1)
+REMOTENESS_WEIGHT = 0.4  # Beside the best score's 1, with both in standard deviations.
+LEAST_REMOTENESS_SPREAD = 0.03
 
 
-class Calibration(NamedTuple):
-    loss: float
-    sharpness: float
+class HeldOut(NamedTuple):
+    """Scores from fits that did not see the row's group."""
+
+    scores: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    remoteness: np.ndarray | None = None  # The log of the squared distance from the mean training picture.
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
@@ -18,21 +43,143 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Calibration:
-    """The sharpness for which `softmax(sharpness × scores)` has the least log loss.
+def _ceiling(strength: np.ndarray, sure_strength: float, n_classes: int) -> np.ndarray:
+    height = np.interp(strength / sure_strength, CEILING_STRENGTHS, CEILING_HEIGHTS)
+    # Never as low as chance, where the order of the classes would be lost.
+    return np.maximum(height, (1 + height / 2) / n_classes)
+
+
+class Calibration(Record):
+    """The logits are `gains × scores + offsets`. There is no ceiling from a strength of `sure_strength`."""
+
+    gains: Floats1D
+    offsets: Floats1D
+    sure_strength: Annotated[FiniteFloat, Field(ge=0)] = 0.0
+    usual_remoteness: Floats1D | None = None  # By class.
+    remoteness_cost: FiniteFloat = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.gains) == len(self.offsets), "calibration")
+        require(self.usual_remoteness is None or len(self.usual_remoteness) == len(self.gains), "calibration")
+        return self
+
+    def sharpened(self, factor: float) -> Self:
+        factor32 = np.float32(factor)
+        return self.model_copy(update={"gains": self.gains * factor32, "offsets": self.offsets * factor32})
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return scores.astype(np.float64) * self.gains + self.offsets
+
+    def strength(self, logits: np.ndarray, remoteness: np.ndarray | None) -> np.ndarray:
+        lead = logits.max(axis=1) - logits.mean(axis=1)
+        if remoteness is None or self.usual_remoteness is None:
+            return lead
+        return lead - self.remoteness_cost * (remoteness - self.usual_remoteness[logits.argmax(axis=1)])
+
+    def probabilities(self, scores: np.ndarray, remoteness: np.ndarray | None = None) -> np.ndarray:
+        logits = self.logits(scores)
+        probabilities = softmax(logits)
+        if not self.sure_strength:
+            return probabilities
+        # What is over the ceiling is spread over all classes, which keeps their order.
+        chance = 1 / len(self.gains)
+        lead = probabilities.max(axis=1) - chance
+        allowed = _ceiling(self.strength(logits, remoteness), self.sure_strength, len(self.gains)) - chance
+        kept = np.divide(allowed, lead, out=np.ones(len(lead)), where=lead > allowed)
+        return chance + kept[:, None] * (probabilities - chance)
+
+
+def class_sizes(labels: np.ndarray, groups: np.ndarray, n_classes: int) -> np.ndarray:
+    """How much each class has to learn from. The n pictures of one group count as √n."""
+    pairs, counts = np.unique(np.stack([labels, groups]), axis=1, return_counts=True)
+    return np.maximum(np.bincount(pairs[0], np.sqrt(counts), n_classes), 1)
+
+
+def _row_weights(held_out: HeldOut, is_balanced: bool) -> np.ndarray:
+    """They sum to 1. A class that is one group was unknown when it was held out, and counts only if all are so."""
+    labels = held_out.labels
+    groups_in_class = groups_by_class(labels, held_out.groups)
+    weights = 1 / np.bincount(labels)[labels] if is_balanced else np.ones(len(labels))
+    if groups_in_class.max() > 1:
+        weights *= groups_in_class[labels] > 1
+    return weights / weights.sum()
+
+
+def fit_softmax(held_out: HeldOut, sizes: np.ndarray | None) -> tuple[Calibration, float]:
+    """The gains and offsets with the least log loss, and that loss. With the classes' `sizes`, all count equally.
 
     As in Platt scaling the targets are softened, so that a few groups without an error do not give certainty.
     """
-    from scipy.optimize import minimize_scalar
+    from scipy.optimize import minimize, minimize_scalar
     from scipy.special import log_softmax
 
+    scores, labels, groups, _ = held_out
     n_rows, n_classes = scores.shape
+    weights = _row_weights(held_out, is_balanced=sizes is not None)
     doubt = 1 / (len(np.unique(groups)) + 2)
     targets = np.full(scores.shape, doubt / max(n_classes - 1, 1))
     targets[np.arange(n_rows), labels] = 1 - doubt
+    targets *= weights[:, None]
+    log_sizes = np.zeros(n_classes) if sizes is None else np.log(sizes / sizes.max())
+    # What any class scores on the others' pictures. A gain must stretch only what lies above that.
+    floor = scores[labels[:, None] != np.arange(n_classes)].mean() if n_classes > 1 else 0
 
-    def loss(log_sharpness: float) -> float:
-        return -(targets * log_softmax(np.exp(log_sharpness) * scores, axis=1)).sum() / n_rows
+    def terms(
+        log_sharpness: float, exponent: float = USUAL_EXPONENT, shift: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        gains = np.exp(log_sharpness - exponent * log_sizes)
+        return gains, -gains * floor - shift * log_sizes
 
-    best = minimize_scalar(loss, bounds=np.log(SHARPNESS_BOUNDS), method="bounded")
-    return Calibration(float(best.fun), float(np.exp(best.x)))
+    def loss(*parameters: float) -> float:
+        gains, offsets = terms(*parameters)
+        return -(targets * log_softmax(scores * gains + offsets, axis=1)).sum()
+
+    def penalised(parameters: np.ndarray) -> float:
+        _, exponent, shift = parameters
+        surprise = ((exponent - USUAL_EXPONENT) / EXPONENT_SPREAD) ** 2 + (shift / SHIFT_SPREAD) ** 2
+        return loss(*parameters) + surprise / 2 * np.square(weights).sum()
+
+    bounds = np.log(SHARPNESS_BOUNDS)
+    best = [minimize_scalar(loss, bounds=bounds, method="bounded").x]
+    if log_sizes.any():
+        best = minimize(penalised, [*best, USUAL_EXPONENT, 0], bounds=[bounds, (0, 1), (-3, 3)]).x
+    gains, offsets = terms(*best)
+    return Calibration(gains=gains.astype(np.float32), offsets=offsets.astype(np.float32)), loss(*best)
+
+
+def _with_remoteness(calibration: Calibration, held_out: HeldOut) -> Calibration:
+    scores, labels, groups, remoteness = held_out
+    if remoteness is None:
+        return calibration
+    # Ten imaginary pictures of average remoteness keep a small class's mean sensible.
+    n_classes = scores.shape[1]
+    totals = np.bincount(labels, remoteness, n_classes) + 10 * remoteness.mean()
+    usual = totals / (np.bincount(labels, minlength=n_classes) + 10)
+    # The mean and the codebooks were fitted to these pictures. With few of them, every new one is more remote.
+    overfit = 4 / len(np.unique(groups))
+    spread = np.hypot(max(np.std(remoteness - usual[labels]), LEAST_REMOTENESS_SPREAD), overfit)
+    cost = REMOTENESS_WEIGHT * calibration.strength(calibration.logits(scores), None).std() / spread
+    return calibration.model_copy(update={"usual_remoteness": usual.astype(np.float32), "remoteness_cost": float(cost)})
+
+
+def calibrate(held_out: HeldOut, sizes: np.ndarray | None) -> Calibration:
+    """`fit_softmax`, with a ceiling that costs the held-out pictures `RESERVE` of their confidence."""
+    from scipy.optimize import brentq
+
+    calibration, _ = fit_softmax(held_out, sizes)
+    logits = calibration.logits(held_out.scores)
+    calibration = _with_remoteness(calibration, held_out)
+    strength = calibration.strength(logits, held_out.remoteness)
+    confidence = softmax(logits).max(axis=1)
+    weights = _row_weights(held_out, is_balanced=sizes is not None)
+    wanted = weights @ confidence - RESERVE
+
+    def surplus(sure_strength: float) -> float:
+        return weights @ np.minimum(confidence, _ceiling(strength, sure_strength, logits.shape[1])) - wanted
+
+    highest = float(np.quantile(strength, MOST_CEILED))
+    if highest <= 0 or surplus(1e-6 * highest) <= 0:
+        return calibration
+    sure_strength = highest if surplus(highest) > 0 else brentq(surplus, 1e-6 * highest, highest)
+    return calibration.model_copy(update={"sure_strength": float(sure_strength)})

@@ -1,11 +1,13 @@
 """The interface of a classifier: settings that fit a training table, and the record that they return."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import model_validator
 
+from rfbof.classifiers.calibration import Calibration, class_sizes
 from rfbof.classifiers.training_table import TrainingTable
-from rfbof.core.schema import Record, Settings
+from rfbof.core.schema import Record, Settings, require
 from rfbof.forest.trees import Trees
 
 
@@ -13,18 +15,32 @@ class Classifier(Record):
     """What was learned. Its `type` is that of its settings."""
 
     type: Any
+    calibration: Calibration | None = None
+
+    @model_validator(mode="after")
+    def _check_calibration(self) -> Self:
+        require(not self.calibration or len(self.calibration.gains) == self.shape[1], "calibration")
+        return self
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of columns and of classes."""
         raise NotImplementedError
 
-    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        """A (rows, classes) array. No row's values may depend on the other rows."""
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """A (rows, classes) array, in which no row depends on the others. With no calibration, the probabilities."""
         raise NotImplementedError
 
+    def remoteness(self, vectors: np.ndarray) -> np.ndarray | None:
+        """The log of each row's squared distance from the mean training picture, if it knows that."""
+        return None
+
+    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        scores = self.scores(vectors)
+        return self.calibration.probabilities(scores, self.remoteness(vectors)) if self.calibration else scores
+
     def terms(self, vector: np.ndarray, label: int) -> np.ndarray | None:
-        """What each column adds to one class's score, if that score is a sum over the columns."""
+        """What each column adds to one class's logit, if that is a sum over the columns."""
         return None
 
     def proximity_trees(self) -> Trees | None:
@@ -43,6 +59,11 @@ class ClassifierSettings(Settings):
     has_proximity: ClassVar[bool] = False
 
     type: Any
+    balanced: bool = True
+
+    def class_sizes(self, table: TrainingTable) -> np.ndarray | None:
+        """What `calibrate` needs to make the classes count equally, if they are to."""
+        return class_sizes(table.labels, table.groups, table.n_classes) if self.balanced else None
 
     def fit(self, table: TrainingTable) -> Classifier:
         raise NotImplementedError

@@ -1,10 +1,10 @@
 """RF_img: fully grown trees on the pictures' vectors, with hard votes."""
 
-import math
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from rfbof.classifiers.calibration import HeldOut, calibrate
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Count
@@ -15,6 +15,7 @@ from rfbof.forest.grow import grow_forest
 from rfbof.forest.trees import Trees
 
 DIAGNOSIS_ROWS = 5000
+VOTE_POWER = 0.4  # A vote tells more for a class that has few. A softmax of the plain shares misses that.
 
 
 class ForestFit(Classifier):
@@ -34,8 +35,10 @@ class ForestFit(Classifier):
     def shape(self) -> tuple[int, int]:
         return self.trees.n_features, self.trees.n_classes
 
-    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
-        return self.trees.traverse(vectors).votes() / len(self.trees)
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """From the share of the trees that vote for each class."""
+        shares = self.trees.traverse(vectors).votes() / len(self.trees)
+        return shares**VOTE_POWER if self.calibration else shares
 
     def proximity_trees(self) -> Trees:
         return self.trees
@@ -79,11 +82,14 @@ class ForestSettings(ClassifierSettings):
             stratify=False,
             thresholds=binned.thresholds,
         )
-        rows = slice(None, None, math.ceil(len(table.labels) / DIAGNOSIS_ROWS))
+        rows = table.sample_rows(DIAGNOSIS_ROWS)
         vectors = table.vectors[rows]
         labels = table.labels[rows]
         in_bag = drawn.between(0, table.groups.max() + 1)[:, table.groups[rows]]
-        error, margin = _error_and_margin(trees.traverse(vectors).oob_votes(in_bag), labels)
+        votes = trees.traverse(vectors).oob_votes(in_bag)
+        error, margin = _error_and_margin(votes, labels)
+        shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+        calibration = calibrate(HeldOut(shares**VOTE_POWER, labels, table.groups[rows]), self.class_sizes(table))
 
         importance = {}
         if len(table.layout) > 1:
@@ -92,4 +98,4 @@ class ForestSettings(ClassifierSettings):
                 shuffled[:, columns] = generator(table.seed, "importance").permutation(vectors[:, columns])
                 _, shuffled_margin = _error_and_margin(trees.traverse(shuffled).oob_votes(in_bag), labels)
                 importance[block.name] = margin - shuffled_margin
-        return ForestFit(trees=trees, oob_error=error, margin=margin, importance=importance)
+        return ForestFit(calibration=calibration, trees=trees, oob_error=error, margin=margin, importance=importance)

@@ -1,6 +1,8 @@
 """Scores of predictions against the truth, for `train`, `evaluate` and experiments alike."""
 
+import math
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -9,6 +11,14 @@ def balanced_error(labels: np.ndarray, is_wrong: np.ndarray) -> float:
     """The mean of the classes' errors."""
     classes = np.unique(labels, return_inverse=True)[1]
     return float((np.bincount(classes, is_wrong) / np.bincount(classes)).mean())
+
+
+def wilson_interval(share: float, observations: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a proportion."""
+    spread = NormalDist().inv_cdf(0.975) ** 2 / observations
+    centre = (share + spread / 2) / (1 + spread)
+    reach = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
+    return max(centre - reach, 0), min(centre + reach, 1)
 
 
 def confusion_matrix(labels: Iterable[str], predicted: Iterable[str], classes: Sequence[str]) -> np.ndarray:

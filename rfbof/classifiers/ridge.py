@@ -14,13 +14,14 @@ TOLERANCE, MAX_ROUNDS = 1e-2, 200
 
 
 class CentredRows:
-    """X: the embedded, centred training rows. They are made a piece at a time, so the table is never copied."""
+    """X: the embedded, centred rows. They are made a piece at a time, so the table is never copied."""
 
-    def __init__(self, vectors: np.ndarray, space: Space) -> None:
+    def __init__(self, vectors: np.ndarray, space: Space, mean: np.ndarray | None = None) -> None:
         self.vectors = vectors
         self.space = space
-        means = parallel_map(lambda piece: space.embed_piece(vectors, piece).mean(axis=0), space.pieces)
-        self.mean = np.concatenate(means)
+        if mean is None:
+            mean = np.concatenate(parallel_map(lambda one: space.embed_piece(vectors, one).mean(axis=0), space.pieces))
+        self.mean = mean
 
     def piece(self, piece: Piece) -> np.ndarray:
         values = self.space.embed_piece(self.vectors, piece)
@@ -44,6 +45,15 @@ class CentredRows:
         for rows, columns in tiles:
             gram[columns, rows] = gram[rows, columns].T
         return gram
+
+    def remoteness(self) -> np.ndarray:
+        """The log of each row's squared length, in units of the training rows' mean."""
+
+        def squares(piece: Piece) -> np.ndarray:
+            values = self.piece(piece)
+            return np.einsum("ij,ij->i", values, values, dtype=np.float64)
+
+        return np.log(sum(map(squares, self.space.pieces)) / self.space.total_variance + 1e-3)
 
     def combine(self, duals: np.ndarray) -> np.ndarray:
         """Xᵀ duals."""
@@ -88,14 +98,24 @@ def leave_groups_out(
     return duals, scores
 
 
-def conjugate_gradients(rows: CentredRows, targets: np.ndarray, penalty: float) -> np.ndarray:
-    """The dual coefficients for centred targets, in time linear in the rows. All classes are one long system."""
+def conjugate_gradients(
+    rows: CentredRows, targets: np.ndarray, penalty: float, is_held_out: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dual coefficients for centred targets, and every row's scores from a fit without the held-out rows.
+
+    Both fits, for all classes, are one long system, so each round reads the table once.
+    """
     from scipy.sparse.linalg import LinearOperator, cg
 
-    def multiply(flat: np.ndarray) -> np.ndarray:
-        duals = flat.reshape(targets.shape)
-        return (rows.gram_times(duals) + np.float32(penalty) * duals).ravel()
+    n_classes = targets.shape[1]
+    is_used = np.ones((len(targets), 2 * n_classes), bool)
+    is_used[is_held_out, n_classes:] = False
 
-    system = LinearOperator((targets.size, targets.size), multiply, dtype=np.float32)
-    duals, _ = cg(system, targets.ravel(), rtol=TOLERANCE, maxiter=MAX_ROUNDS)
-    return duals.reshape(targets.shape)
+    def multiply(flat: np.ndarray) -> np.ndarray:
+        duals = flat.reshape(is_used.shape)
+        return (is_used * rows.gram_times(duals) + np.float32(penalty) * duals).ravel()
+
+    system = LinearOperator((is_used.size, is_used.size), multiply, dtype=np.float32)
+    both_targets = is_used * np.hstack([targets, targets])
+    duals = cg(system, both_targets.ravel(), rtol=TOLERANCE, maxiter=MAX_ROUNDS)[0].reshape(is_used.shape)
+    return duals[:, :n_classes], rows.gram_times(np.ascontiguousarray(duals[:, n_classes:]))

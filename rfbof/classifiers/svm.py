@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from rfbof.classifiers.calibration import Calibration, calibrate, softmax
+from rfbof.classifiers.calibration import HeldOut, calibrate, fit_softmax
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
 from rfbof.classifiers.space import Piece, Space
 from rfbof.classifiers.training_table import TrainingTable
@@ -14,7 +14,7 @@ from rfbof.core.schema import Floats1D, Floats2D, Positive, require
 from rfbof.core.seeds import generator
 from rfbof.core.simd import helper, kernel, lane_sum, load, maximum, minimum, splat, where_less
 from rfbof.core.threads import parallel_map, slices
-from rfbof.data.groups import deal_folds
+from rfbof.data.groups import random_folds
 
 Kernel = Literal["chi2", "intersection", "hellinger"]
 COSTS = (0.1, 1.0, 10.0, 100.0)
@@ -71,7 +71,7 @@ def kernel_matrix(left: np.ndarray, right: np.ndarray, space: Space, name: Kerne
 
 
 class SVMFit(Classifier):
-    """The probabilities are `softmax(kernel(x, support) @ coefficients + intercept)`."""
+    """The scores are `kernel(x, support) @ coefficients + intercept`."""
 
     type: Literal["svm"] = "svm"
     space: Space
@@ -91,9 +91,9 @@ class SVMFit(Classifier):
     def shape(self) -> tuple[int, int]:
         return len(self.space.scale), len(self.intercept)
 
-    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
         similarities = kernel_matrix(vectors, self.support, self.space, self.kernel)
-        return softmax(similarities @ self.coefficients + self.intercept)
+        return similarities @ self.coefficients + self.intercept
 
 
 def _solve(gram: np.ndarray, labels: np.ndarray, n_classes: int, cost: float) -> tuple[np.ndarray, np.ndarray]:
@@ -110,14 +110,6 @@ def _solve(gram: np.ndarray, labels: np.ndarray, n_classes: int, cost: float) ->
         coefficients[machine.support_, label] = machine.dual_coef_[0]
         intercept[label] = machine.intercept_[0]
     return coefficients, intercept
-
-
-def _inner_folds(table: TrainingTable) -> np.ndarray:
-    place = generator(table.seed, "svm").permutation(len(table.labels))
-    order = np.lexsort((place, table.labels))
-    folds = np.empty(len(order), int)
-    folds[order] = deal_folds(table.labels[order], table.groups[order], FOLDS)
-    return folds
 
 
 def _held_out_scores(gram: np.ndarray, table: TrainingTable, folds: np.ndarray, cost: float) -> np.ndarray:
@@ -144,19 +136,22 @@ class SVMSettings(ClassifierSettings):
                 f"An SVM takes at most {MAX_ROWS:,} training images, not {len(table.labels):,}. Use type: linear."
             )
         gram = kernel_matrix(table.vectors, table.vectors, table.space, self.kernel)
-        folds = _inner_folds(table)
+        folds = random_folds(table.labels, table.groups, FOLDS, generator(table.seed, "svm"))
+        sizes = self.class_sizes(table)
 
-        def trial(cost: float) -> tuple[Calibration, float]:
-            return calibrate(_held_out_scores(gram, table, folds, cost), table.labels, table.groups), cost
+        def trial(cost: float) -> tuple[float, float, HeldOut]:
+            held_out = HeldOut(_held_out_scores(gram, table, folds, cost), table.labels, table.groups)
+            return fit_softmax(held_out, sizes)[1], cost, held_out
 
-        (_, sharpness), cost = min(parallel_map(trial, [self.C] if self.C else COSTS))
+        _, cost, held_out = min(parallel_map(trial, [self.C] if self.C else COSTS))
         coefficients, intercept = _solve(gram, table.labels, table.n_classes, cost)
         used = coefficients.any(axis=1)
         return SVMFit(
+            calibration=calibrate(held_out, sizes),
             space=table.space,
             kernel=self.kernel,
             support=table.vectors[used],
-            coefficients=(sharpness * coefficients[used]).astype(np.float32),
-            intercept=(sharpness * intercept).astype(np.float32),
+            coefficients=coefficients[used].astype(np.float32),
+            intercept=intercept.astype(np.float32),
             C=cost,
         )

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rfbof.classifiers.space import Space, fit_space
+from rfbof.core.seeds import generator
 from rfbof.descriptors.layout import Block
 
 
@@ -27,3 +28,8 @@ class TrainingTable:
     @cached_property
     def space(self) -> Space:
         return fit_space(self.vectors, self.layout)
+
+    def sample_rows(self, count: int) -> np.ndarray:
+        """Up to `count` rows, in order, from whole groups drawn at random."""
+        place = generator(self.seed, "rows").permutation(self.groups.max() + 1)
+        return np.sort(np.argsort(place[self.groups], kind="stable")[:count])

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,14 @@ from rfbof.cli.common import (
     recipe_options,
     skip_option,
 )
-from rfbof.core.errors import RfbofError
+from rfbof.core.errors import RfbofError, counted
 from rfbof.core.spreadsheet import write_rows
+
+PREDICTION_COLUMNS = ("image", "predicted", "confidence")
+Row = tuple[str, str | None, float]
+
+csv_option = click.option("--csv", type=PATH, metavar="FILE", help="Write every answer, the surest mistakes first.")
+html_option = click.option("--html", type=PATH, metavar="FILE", help="Write a page of the mistakes and look-alikes.")
 
 
 @click.command(cls=Command)
@@ -29,30 +36,64 @@ from rfbof.core.spreadsheet import write_rows
 @layout_options
 @skip_option
 @click.option("--estimate/--no-estimate", default=True, help="Cross-validate to estimate the error. On by default.")
+@csv_option
+@html_option
 def train(dataset: str, out: Path, **options: Any) -> None:
     """Train a classifier, and estimate its error on new images.
 
     DATASET is a folder with a subfolder for each class, a CSV of image paths and labels, or a dataset's name.
+    Copies and repeat shots are held out together. --csv and --html give a held-out answer for every picture.
 
     \b
     Example:
       rfbof train flowers/ -o flowers.rfbof
     """
     from rfbof.api import classifiers
+    from rfbof.api.info import describe_estimate
     from rfbof.core.storage import check_destination
     from rfbof.methods.model import Model
 
     check_destination(out, Model)
+    if any(path and path.resolve() == out.resolve() for path in (options["csv"], options["html"])):
+        raise RfbofError(f"{out} cannot be both the model and its answers. Choose another name for one.")
     model = classifiers.train(dataset, **options)
     model.save(out)
     click.echo(f"Trained on {len(model.training_digests)} images of {len(model.classes)} classes, and saved {out}.")
-    if found := model.estimate:
-        click.echo(
-            f"Estimated error on new images: {found.error:.1%} (accuracy {1 - found.error:.1%}, balanced accuracy "
-            f"{1 - found.balanced_error:.1%}), from {found.n_images} held-out images with everything refitted."
-        )
-    elif options["estimate"]:
-        note("There is no estimate of the error, which needs a class with at least 2 images.")
+    click.echo(describe_estimate(model), nl=False)
+
+
+def _write_csv(pictures: Iterable[list[Row]]) -> None:
+    write_rows(sys.stdout, [PREDICTION_COLUMNS])
+    for rows in pictures:
+        write_rows(sys.stdout, rows)
+        sys.stdout.flush()
+
+
+def _write_json(pictures: Iterable[list[Row]]) -> None:
+    separator = ""
+    sys.stdout.write("[")
+    for rows in pictures:
+        for row in rows:
+            sys.stdout.write(f"{separator}\n{json.dumps(dict(zip(PREDICTION_COLUMNS, row, strict=True)))}")
+            separator = ","
+        sys.stdout.flush()
+    sys.stdout.write("\n]\n")
+
+
+def _copying(pictures: Iterable[list[Row]], target: Path) -> Iterator[list[Row]]:
+    from rfbof.api.sorting import copy_into
+
+    copied = unsure = 0
+    for rows in pictures:
+        image, label, _ = rows[0]
+        if label is None:
+            unsure += 1
+        else:
+            copy_into(Path(image), label, target)
+            copied += 1
+        yield rows
+    left = f" {unsure:,} had no class and were not copied." if unsure else ""
+    note(f"{counted(copied, 'image')} sorted into {target}.{left}")
 
 
 @click.command(cls=Command)
@@ -60,8 +101,20 @@ def train(dataset: str, out: Path, **options: Any) -> None:
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--top", type=click.IntRange(1), default=1, metavar="N", help="Give the N likeliest classes, a row each.")
 @click.option("--json", "as_json", is_flag=True, help="Write a JSON array instead of CSV.")
+@click.option(
+    "--min-confidence", type=click.FloatRange(0, 1), default=0, metavar="P", help="Leave the class empty below this."
+)
+@click.option("--copy-to", type=PATH, metavar="DIR", help="Also copy each picture into a folder for its class.")
 @jobs_option
-def predict(model: Path, paths: tuple[str, ...], top: int, as_json: bool, jobs: int | None) -> None:
+def predict(
+    model: Path,
+    paths: tuple[str, ...],
+    top: int,
+    as_json: bool,
+    min_confidence: float,
+    copy_to: Path | None,
+    jobs: int | None,
+) -> None:
     """Classify pictures, or folders of them, as CSV on stdout.
 
     A PATH of - reads paths from stdin.
@@ -70,33 +123,36 @@ def predict(model: Path, paths: tuple[str, ...], top: int, as_json: bool, jobs: 
     Example:
       rfbof predict flowers.rfbof holiday/ --top 3
     """
+    from rfbof.core.files import check_writable
     from rfbof.core.threads import use_jobs
-    from rfbof.methods.model import load
+    from rfbof.methods.model import Prediction, load
 
     loaded = load(model)
     images = picture_paths(paths)
     failures = Failures()
-    columns = ("image", "predicted", "confidence")
-    separator = ""
-    sys.stdout.write("[" if as_json else ",".join(columns) + "\n")
+    if copy_to:
+        check_writable(copy_to)
+
+    def likeliest(prediction: Prediction) -> list[Row]:
+        rows = []
+        for label in (-prediction.probabilities).argsort(kind="stable")[:top]:
+            confidence = round(float(prediction.probabilities[label]), 4)
+            name = loaded.classes[label] if confidence >= min_confidence else None
+            rows.append((prediction.image, name, confidence))
+        return rows
+
+    write = _write_json if as_json else _write_csv
     with use_jobs(jobs):
-        for image, probabilities in failures.skipping(loaded.stream(images)):
-            best = (-probabilities).argsort(kind="stable")[:top]
-            rows = [(image, loaded.classes[label], round(float(probabilities[label]), 4)) for label in best]
-            if as_json:
-                for row in rows:
-                    sys.stdout.write(f"{separator}\n{json.dumps(dict(zip(columns, row, strict=True)))}")
-                    separator = ","
-            else:
-                write_rows(sys.stdout, rows)
-            sys.stdout.flush()
-    sys.stdout.write("\n]\n" if as_json else "")
+        pictures: Iterable[list[Row]] = map(likeliest, failures.skipping(loaded.stream(images)))
+        write(_copying(pictures, copy_to) if copy_to else pictures)
     failures.finish()
 
 
 @click.command(cls=Command)
 @click.argument("model", type=PATH)
 @click.argument("dataset")
+@csv_option
+@html_option
 @layout_options
 @jobs_option
 def evaluate(model: Path, dataset: str, **options: Any) -> None:
@@ -108,16 +164,16 @@ def evaluate(model: Path, dataset: str, **options: Any) -> None:
     """
     from rfbof.api import classifiers
     from rfbof.methods.model import load
+    from rfbof.report.class_tables import evaluation_table
     from rfbof.report.markup import as_text
-    from rfbof.report.tables import evaluation_table
+    from rfbof.report.sentences import look_alike_sentence, score_sentence
 
     scored = classifiers.evaluate(load(model), dataset, **options)
+    table = evaluation_table(score_sentence(scored), scored.labels.tolist(), scored.predicted.tolist())
+    click.echo(as_text(table), nl=False)
+    if sentence := look_alike_sentence(scored):
+        click.echo(f"\n{sentence}")
     failures = Failures()
-    title = (
-        f"Error {scored.error:.1%} (accuracy {1 - scored.error:.1%}, balanced accuracy {scored.balanced_accuracy:.1%}) "
-        f"on {len(scored.labels)} images"
-    )
-    click.echo(as_text(evaluation_table(title, scored.labels.tolist(), scored.predicted.tolist())), nl=False)
     failures.add(scored.unreadable)
     failures.finish()
 
@@ -144,7 +200,21 @@ def explain(model: Path, image: Path, out: Path, label: str | None) -> None:
         raise RfbofError(f"The heat map would replace {out}. Choose another name for it.")
     found = explain.explain(load(model), image, label)
     save_heat_map(found, out)
-    click.echo(f"{found.label}: probability {found.probability:.3f}. {out} shows {found.source}; yellow is strongest.")
+    click.echo(f"{found.label}: probability {found.probability:.3f}. {out} shows {found.source}; yellow is strong.")
 
 
-COMMANDS = (train, predict, evaluate, explain)
+@click.command(cls=Command)
+@click.argument("file", type=PATH)
+def info(file: Path) -> None:
+    """Describe a model or an index.
+
+    \b
+    Example:
+      rfbof info flowers.rfbof
+    """
+    from rfbof.api.info import describe_file
+
+    click.echo(describe_file(file), nl=False)
+
+
+COMMANDS = (train, predict, evaluate, explain, info)

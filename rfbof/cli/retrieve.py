@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from rfbof.cli.common import PATH, Command, Failures, jobs_option, layout_options, picture_paths, recipe_options
-from rfbof.core.errors import RfbofError, counted
+from rfbof.core.errors import counted
 from rfbof.core.spreadsheet import write_rows
 
 
@@ -61,14 +61,12 @@ def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: in
     Example:
       rfbof search photos.index beach.jpg --html matches.html
     """
-    from rfbof.core.files import check_writable, replacing
+    from rfbof.core.files import check_output, write_text
     from rfbof.core.threads import use_jobs
     from rfbof.search.index import load_index
 
     if html:
-        check_writable(html.parent)
-        if html.exists() and html.suffix.lower() not in (".html", ".htm"):
-            raise RfbofError(f"--html would replace {html}, which is not a page. Give a name that ends in .html.")
+        check_output(html, "--html", (".html", ".htm"))
     loaded = load_index(index_file)
     queries = picture_paths(paths)
     failures = Failures()
@@ -78,8 +76,7 @@ def search(index_file: Path, paths: tuple[str, ...], html: Path | None, jobs: in
             from rfbof.report.contact_sheet import contact_sheet
 
             answers = iter(everything := list(answers))
-            with replacing(html) as file:
-                file.write(contact_sheet(everything).encode(errors="replace"))
+            write_text(html, contact_sheet(everything))
         for number, answer in enumerate(answers):
             if number == 0:
                 write_rows(sys.stdout, [("query", "rank", "image", "label", "distance")])

@@ -39,6 +39,18 @@ def check_writable(folder: Path) -> None:
         raise RfbofError(f"{existing} {problem}. Choose another place for the output.")
 
 
+def check_output(path: Path, option: str, suffixes: tuple[str, ...]) -> None:
+    """Refuse, before the long work, a place that cannot be written or that holds another kind of file."""
+    check_writable(path.parent)
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in suffixes):
+        raise RfbofError(f"{option} would replace {path}. Give a name that ends in {suffixes[0]}.")
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="surrogateescape"))
+
+
 @cache
 def _remove_abandoned(folder: Path) -> None:
     """Clear what a killed process left, once for each folder."""

@@ -32,6 +32,17 @@ def _first_member(path: Path) -> str:
         return file.read(100)[FIRST_NAME_OFFSET:].decode("latin-1")
 
 
+def stored_kind(path: Path) -> str:
+    """Such as "model" or "index". Anything else for a file that is not ours."""
+    return _first_member(path).removeprefix("rfbof-").partition(".json")[0]
+
+
+def stored_format(path: Path) -> int:
+    """Of a file that has been loaded, and so is whole."""
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read(archive.namelist()[0]))["format"]
+
+
 def check_destination(path: Path, kind: type[Record]) -> None:
     """Refuse, before the long work, an output path that cannot be written or that holds something else."""
     is_taken = path.is_file() and path.stat().st_size > 0
@@ -101,9 +112,8 @@ def _check_kind(path: Path, kind: type[Record]) -> None:
     what = kind.__name__.lower()
     if not path.is_file():
         raise RfbofError(f"There is no {what} file at {path}.")
-    first = _first_member(path)
-    if not first.startswith(_manifest_name(kind)):
-        other = first.removeprefix("rfbof-").partition(".json")[0]
+    if not _first_member(path).startswith(_manifest_name(kind)):
+        other = stored_kind(path)
         actual = f"It is an rfbof {other}." if other in ("model", "index") else "It is damaged or of another kind."
         raise RfbofError(f"{path} is not an rfbof {what}. {actual}")
 

@@ -25,6 +25,21 @@ def members_by_size(groups: np.ndarray) -> list[np.ndarray]:
     return [np.array(equal) for equal in by_size.values()]
 
 
+def groups_by_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """How many groups each class has pictures in."""
+    return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
+
+
+def join_linked(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Merge the groups of each pair of rows, and number them again."""
+    from scipy.sparse import coo_array  # Slow to import, and not needed to predict.
+    from scipy.sparse.csgraph import connected_components
+
+    count = groups.max() + 1
+    links = coo_array((np.ones(len(pairs), bool), tuple(groups[pairs].T)), shape=(count, count))
+    return number_groups(connected_components(links, directed=False)[1][groups].tolist())
+
+
 def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarray:
     """Each row's fold. Rows are dealt in the order given, so shuffle them first.
 
@@ -32,8 +47,7 @@ def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarr
     small ones even the folds out. A class's only group gets -1: it is never held out.
     """
     groups = number_groups(groups.tolist())
-    pairs = np.unique(np.stack([labels, groups]), axis=1)
-    has_one_group = np.bincount(pairs[0]) == 1
+    has_one_group = groups_by_class(labels, groups) == 1
     counts = np.zeros((len(has_one_group), n_folds), int)
     sizes = np.zeros(n_folds, int)
     folds = np.full(len(labels), -1)
@@ -45,4 +59,12 @@ def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarr
         folds[members] = fold
         sizes[fold] += len(members)
         np.add.at(counts[:, fold], classes, 1)
+    return folds
+
+
+def random_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """`deal_folds`, class by class and in a random order within each."""
+    order = np.lexsort((rng.permutation(len(labels)), labels))
+    folds = np.empty(len(order), int)
+    folds[order] = deal_folds(labels[order], groups[order], n_folds)
     return folds

@@ -26,6 +26,7 @@ class DatasetSettings(LayoutSettings):
     path: str | None = None
     classes: Literal["all"] | Count | tuple[str, ...] | RandomClasses = "all"
     background: bool = False
+    look_alikes: bool | None = None
 
     @field_validator("classes", mode="before")
     @classmethod

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from rfbof.core.cache import Cache
@@ -36,10 +37,11 @@ def with_digests(dataset: Dataset) -> Dataset:
     return dataset.keep(e._replace(digest=digest) for e, digest in zip(dataset.examples, digests, strict=True))
 
 
-def without_unreadable(dataset: Dataset, *, skip: bool) -> Dataset:
-    problems = unreadable_images(dataset.paths())
+def without_unreadable(dataset: Dataset, problems: Mapping[int, str], *, skip: bool) -> Dataset:
+    """`problems` has the reason for each picture that could not be read, by its place."""
     if problems:
-        listing = f"{len(problems)} of {len(dataset.examples)} images cannot be read:{bullets(problems.values())}\n"
+        reasons = [problems[place] for place in sorted(problems)]
+        listing = f"{len(problems)} of {len(dataset.examples)} images cannot be read:{bullets(reasons)}\n"
         if not skip:
             raise RfbofError(f"{listing}Repair or remove them, or pass --skip-unreadable.")
         warn(f"{listing}They are left out.")
@@ -73,14 +75,15 @@ def without_duplicates(dataset: Dataset) -> Dataset:
     return dataset.keep(example for example in dataset.examples if example in kept)
 
 
-def screen(dataset: Dataset, cache: Cache, *, skip_unreadable: bool, role: str | None = None) -> Dataset:
-    """The readable, distinct pictures of a labelled dataset, with their digests. With a `role`, only that part's."""
-    dataset = without_duplicates(with_digests(dataset))
-    if role:
-        dataset = dataset.with_role(role)
+def distinct(dataset: Dataset) -> Dataset:
+    return without_duplicates(with_digests(dataset))
+
+
+def readable(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Dataset:
+    """The dataset must have its digests. Unreadable pictures stop it, or are left out."""
     digests = [example.digest for example in dataset.examples]
     if not cache.get(Readable, digests):
-        dataset = without_unreadable(dataset, skip=skip_unreadable)
+        dataset = without_unreadable(dataset, unreadable_images(dataset.paths()), skip=skip_unreadable)
         if len(dataset.examples) == len(digests):
             cache.put(digests, Readable())
     dataset.check_trainable()

@@ -1,7 +1,6 @@
 """Training and test images. A split depends on the seed and the dataset alone, and never parts a group."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -100,7 +99,8 @@ def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: i
         if not unseen:
             raise RfbofError(
                 f"The class '{name}' has no image left to test on: all {len(members)} are in a group with one of "
-                f"the {settings.train} to train on. Lower splits.train, or use splits.folds."
+                f"the {settings.train} to train on. Lower splits.train or use splits.folds. If new pictures will "
+                "look as alike as these do, set dataset.look_alikes to false."
             )
         test += unseen[: settings.test]
     return _split(dataset, number, seed, train, test)
@@ -124,8 +124,8 @@ class Folds:
             (test if fold == number else train).append(example)
         return _split(self.dataset, number, self.seed, train, test)
 
-    def __iter__(self) -> Iterator[Split]:
-        return map(self.split, range(self.count))
+    def tested(self) -> list[Example]:
+        return [example for example, fold in zip(self.examples, self.folds.tolist(), strict=True) if fold >= 0]
 
 
 def given_split(dataset: Dataset, seed: int) -> Split:

@@ -8,6 +8,7 @@ import numpy as np
 from rfbof.core.progress import timed
 from rfbof.core.stages import Memory, Store, Subject, shared
 from rfbof.core.threads import parallel_map
+from rfbof.data.groups import number_groups
 from rfbof.data.images import Reader, Reading
 from rfbof.data.sources import Source
 from rfbof.descriptors.extractor import bag_of
@@ -28,6 +29,11 @@ class LabelledPictures:
     n_classes: int
     seed: int
     key: str = ""
+
+    def subset(self, rows: np.ndarray) -> "LabelledPictures":
+        images = [self.images[row] for row in rows.tolist()]
+        groups = number_groups(self.groups[rows].tolist())
+        return LabelledPictures(images, self.labels[rows], groups, self.n_classes, self.seed)
 
 
 class TrainingSet(Subject):

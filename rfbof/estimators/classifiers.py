@@ -12,16 +12,15 @@ from rfbof.classifiers.forest import ForestSettings
 from rfbof.classifiers.linear import LinearSettings
 from rfbof.classifiers.svm import SVMSettings
 from rfbof.classifiers.training_table import TrainingTable
-from rfbof.core.stages import Memory
 from rfbof.core.threads import serial_libraries, use_jobs
 from rfbof.data.sources import Source, as_sources
 from rfbof.descriptors.layout import Block
 from rfbof.descriptors.training_set import LabelledPictures
 from rfbof.estimators.base import RandomState, TakesPictures, arguments_of, groups_of, number_labels, seed_of
 from rfbof.estimators.columns import layout_of
-from rfbof.methods.fitting import fit_method
 from rfbof.methods.method import resolve_method
 from rfbof.methods.presets import choose
+from rfbof.methods.training import train_model
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -70,7 +69,7 @@ class _TableClassifier(_Classifier):
 
 
 class ForestClassifier(_TableClassifier):
-    """RF_img, the `forest` classifier: a random forest with hard votes, for any table of numbers.
+    """RF_img, the `forest` classifier: a random forest with hard votes and calibrated probabilities.
 
     Parameters
     ----------
@@ -80,6 +79,8 @@ class ForestClassifier(_TableClassifier):
         Their greatest depth. By default there is no limit.
     min_leaf : int, default=1
         The fewest distinct rows in a leaf.
+    balanced : bool, default=True
+        Make a rare class count as much as a common one.
     random_state : int, RandomState or None, default=0
         Decides everything random.
     n_jobs : int, optional
@@ -109,12 +110,14 @@ class ForestClassifier(_TableClassifier):
         *,
         depth: int | None = None,
         min_leaf: int = 1,
+        balanced: bool = True,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.trees = trees
         self.depth = depth
         self.min_leaf = min_leaf
+        self.balanced = balanced
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -129,6 +132,8 @@ class LinearClassifier(_TableClassifier):
     histograms : bool, optional
         Whether to take the signed square root of every column first. By default a table from one of rfbof's
         transformers is treated as a config would treat it, and any other table is taken for histograms.
+    balanced : bool, default=True
+        Make a rare class count as much as a common one.
     random_state : int, RandomState or None, default=0
         Decides everything random.
     n_jobs : int, optional
@@ -157,11 +162,13 @@ class LinearClassifier(_TableClassifier):
         penalty: float | None = None,
         *,
         histograms: bool | None = None,
+        balanced: bool = True,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
         self.histograms = histograms
+        self.balanced = balanced
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -177,6 +184,8 @@ class KernelSVM(_TableClassifier):
         The cost of an error. By default it is chosen by cross-validation.
     histograms : bool, optional
         As for `LinearClassifier`.
+    balanced : bool, default=True
+        Make a rare class count as much as a common one.
     random_state : int, RandomState or None, default=0
         Decides everything random.
     n_jobs : int, optional
@@ -206,12 +215,14 @@ class KernelSVM(_TableClassifier):
         *,
         C: float | None = None,
         histograms: bool | None = None,
+        balanced: bool = True,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.C = C
         self.histograms = histograms
+        self.balanced = balanced
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -261,7 +272,7 @@ class ImageClassifier(_Classifier, TakesPictures):
         seed = seed_of(self.random_state)
         pictures = LabelledPictures(images, labels, groups_of(groups, len(images)), len(names), seed)
         with use_jobs(self.n_jobs):
-            self.model_ = fit_method(method, pictures, names, Memory())
+            self.model_ = train_model(method, pictures, names, "nothing").model
         return self
 
     def predict_proba(self, X: Iterable[Source]) -> np.ndarray:

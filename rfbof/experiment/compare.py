@@ -24,11 +24,16 @@ def _measures(results: Results) -> dict[tuple[str, str], float]:
     return found
 
 
+def _splits(results: Results) -> list[list[object]]:
+    return results.tables["splits"].drop(columns="group", errors="ignore").to_numpy().tolist()
+
+
 def compare(baseline: Results, candidate: Results, tolerance: float) -> list[Change]:
     """Check each of the baseline's mean errors and mAPs."""
-    if baseline.tables["splits"].to_numpy().tolist() != candidate.tables["splits"].to_numpy().tolist():
+    if _splits(baseline) != _splits(candidate):
         warn("The two runs have different splits, so some of any change is chance.")
-    changes, later = [], _measures(candidate)
+    changes = []
+    later = _measures(candidate)
     for key, before in _measures(baseline).items():
         after, status = later.get(key), "missing"
         if after is not None:

@@ -63,11 +63,11 @@ def _method_rows(tasks: list[Task], outcomes: list[Outcome]) -> Iterator[tuple[s
             yield "retrieval_samples", (by, *row)
 
 
-def _split_rows(tasks: list[Task]) -> Iterator[Row]:
+def _split_rows(tasks: list[Task], point: Row) -> Iterator[Row]:
     for task in tasks:
         for role, examples in (("train", task.split.train), ("test", task.split.test)):
             for example in examples:
-                yield task.split.number, role, example.image, example.label
+                yield task.split.number, role, example.image, example.label, *point, example.group
 
 
 def _describe(run: Run, tasks: list[Task]) -> dict[str, Any]:
@@ -101,10 +101,12 @@ def gather(run: Run) -> Results:
             for table, row in _method_rows(tasks, outcomes):
                 rows[table].append((name, *row, *values.values()))
     for point, tasks in distinct_tasks.items():
-        rows["splits"] += [(*row, *point) for row in _split_rows(tasks)]
+        rows["splits"] += _split_rows(tasks, point)
 
     tables = {}
     for table, own in rows.items():
-        extra_columns = moving_splits if table == "splits" else swept
+        extra_columns = [*moving_splits, "group"] if table == "splits" else swept
         tables[table] = pd.DataFrame(own, columns=[*COLUMNS[table], *extra_columns]).round(6)
+    if not tables["splits"]["group"].astype(bool).any():
+        del tables["splits"]["group"]
     return Results(_describe(run, [task for tasks in distinct_tasks.values() for task in tasks]), tables)

@@ -16,8 +16,9 @@ from rfbof.core.errors import RfbofError
 from rfbof.core.files import cache_folder, check_writable, read_text, replacing
 from rfbof.core.spreadsheet import restore, write_rows
 
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 # Each raw table's columns. A sweep adds one for each swept key; splits.csv, only for keys that change the splits.
+# Where pictures are in groups, splits.csv ends with `group`.
 COLUMNS = {
     "splits": ("split", "role", "image", "label"),
     "predictions": ("method", "split", "image", "label", "predicted"),

@@ -58,6 +58,17 @@ class Series:
     def matrix(self) -> np.ndarray:
         return confusion_matrix(self.predictions["label"], self.predictions["predicted"], self.classes)
 
+    @cached_property
+    def has_look_alike(self) -> np.ndarray:
+        """For each prediction, whether its picture's group is in training too. Only a given split allows that."""
+        splits = _matching(self.results.tables["splits"], self.point)
+        if "group" not in splits:
+            return np.zeros(len(self.predictions), bool)
+        trained = splits[(splits["role"] == "train") & (splits["group"] != "")]
+        leaked = splits.merge(trained[["split", "group"]].drop_duplicates())
+        tested = pd.MultiIndex.from_frame(self.predictions[["split", "image"]])
+        return tested.isin(pd.MultiIndex.from_frame(leaked[["split", "image"]]))
+
     def rows(self, name: str) -> pd.DataFrame:
         """This series' part of another raw table."""
         return _matching(self.results.tables[name], {"method": self.method, **self.point})

@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
+
+from rfbof.classifiers.metrics import wilson_interval
 
 LEVEL = 0.95
 PUBLISHED_ROUNDING = 0.005
@@ -34,9 +36,8 @@ def error_interval(errors: np.ndarray, n_test: float, n_train: float) -> Interva
     if np.ptp(errors) > 0:
         mean, low, high, _ = corrected_interval(errors, n_test / n_train)
     else:
-        mean, z2 = float(errors[0]), float(ndtri((1 + LEVEL) / 2)) ** 2 / n_test
-        centre, reach = (mean + z2 / 2) / (1 + z2), math.sqrt(z2 * mean * (1 - mean) + z2**2 / 4) / (1 + z2)
-        low, high = centre - reach, centre + reach
+        mean = float(errors[0])
+        low, high = wilson_interval(mean, n_test)
     return Interval(mean, max(low, 0), min(high, 1))
 
 

@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 from rfbof.core.cache import Cache, digest
-from rfbof.core.errors import RfbofError
+from rfbof.core.errors import RfbofError, abridged, warn
 from rfbof.core.seeds import generator
 from rfbof.core.stages import Subject, shared
 from rfbof.data.datasets import Dataset, Example
+from rfbof.data.images import PictureSettings
 from rfbof.data.opening import DatasetSettings, RandomClasses, check_class_count, open_dataset
-from rfbof.data.screening import screen
+from rfbof.data.screening import distinct
 from rfbof.data.splits import Folds, Split, SplitSettings, check_class_sizes, given_split, random_split
 from rfbof.experiment.config import RetrievalSettings
+from rfbof.methods.look_alikes import prepare
 
 
 def _content(examples: Sequence[Example]) -> list[tuple[str, str]]:
@@ -53,8 +55,14 @@ class TaskSource(Subject):
 
     @shared
     def _dataset(self, settings: DatasetSettings | None) -> Dataset:
-        dataset = open_dataset(settings, self.folder).labelled()
-        return screen(dataset, self.cache, skip_unreadable=self.skip_unreadable)
+        dataset = distinct(open_dataset(settings, self.folder).labelled())
+        assert settings
+        # A named benchmark keeps its published protocol.
+        look_alikes = settings.name is None if settings.look_alikes is None else settings.look_alikes
+        # No method's settings are used, so that the groups depend on the dataset alone.
+        return prepare(
+            dataset, look_alikes, PictureSettings(), self.cache, skip_unreadable=self.skip_unreadable
+        ).dataset
 
     def _chosen_classes(self, settings: DatasetSettings | None, seed: int, number: int) -> Dataset:
         dataset = self._dataset(settings)
@@ -67,7 +75,10 @@ class TaskSource(Subject):
 
     @shared
     def _folds(self, settings: DatasetSettings, classes: tuple[str, ...], count: int, seed: int) -> Folds:
-        return Folds(self._dataset(settings).with_classes(classes), count, seed)
+        folds = Folds(self._dataset(settings).with_classes(classes), count, seed)
+        if untested := sorted(set(classes) - {example.label for example in folds.tested()}):
+            warn(f"Each of these classes is one group of pictures, so it cannot be tested: {abridged(untested)}.")
+        return folds
 
     @shared
     def tasks(
@@ -90,6 +101,9 @@ class TaskSource(Subject):
             else:
                 split = random_split(dataset, splits, seed, number)
             if not split.test:
-                raise RfbofError(f"There are too few groups of pictures for {splits.folds} folds. Lower splits.folds.")
+                raise RfbofError(
+                    f"There are too few groups of pictures for {splits.folds} folds. Lower splits.folds. If new "
+                    "pictures will look as alike as these do, set dataset.look_alikes to false."
+                )
             tasks.append(Task(dataset, split, retrieval))
         return tasks

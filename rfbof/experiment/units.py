@@ -60,10 +60,7 @@ def _answer(task: Task, batch: list[Fitted], memory: Memory) -> list[tuple[Metho
     }
     paths = task.dataset.paths(task.split.test)
     with bar("testing", len(paths), "image") as progress:
-        for pictures in encode_batches([fitted.encoder for fitted in batch], paths, memory):
-            for picture in pictures:
-                if picture.error:
-                    raise picture.error
+        for pictures in encode_batches([fitted.encoder for fitted in batch], paths, memory, strict=True):
             parallel_map(partial(_Answers.add, pictures=pictures), answers.values())
             progress.update(len(pictures))
     return [(method, own.outcome()) for method, own in answers.items()]

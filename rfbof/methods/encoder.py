@@ -1,16 +1,21 @@
-"""What a method learned about turning a picture into a vector."""
+"""What a method learns about turning a picture into a vector."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
 from rfbof.core.schema import Record, require
-from rfbof.data.images import Reading
+from rfbof.core.stages import Memory, Store, Subject, shared
+from rfbof.data.images import PictureSettings, Ranges, Reading, learn_ranges
 from rfbof.descriptors.layout import Block, fused_layout, layout_width
 from rfbof.descriptors.part import Description
 from rfbof.descriptors.picture import Picture
+from rfbof.descriptors.training_set import LabelledPictures, TrainingSet
 from rfbof.methods.kinds import AnyPart
+from rfbof.methods.method import Features
 
 
 class Encoder(Record):
@@ -42,3 +47,37 @@ class Encoder(Record):
 
     def for_new_images(self) -> "Encoder":
         return Encoder(reading=self.reading, parts={name: part.for_new_images() for name, part in self.parts.items()})
+
+
+class _Unread(Subject):
+    """The pictures themselves, before any method says how they are read."""
+
+    def __init__(self, pictures: LabelledPictures) -> None:
+        super().__init__()
+        self.pictures = pictures
+
+    @shared
+    def ranges(self, settings: PictureSettings) -> Ranges:
+        return learn_ranges(self.pictures.images, settings)
+
+
+def learn_encoders(
+    wanted: Sequence[Features], pictures: LabelledPictures, memory: Memory | None = None, cache: Store | None = None
+) -> dict[Features, Encoder]:
+    unread = _Unread(pictures)
+    by_sample = defaultdict(list)
+    for features in wanted:
+        side = max(part.side for part in features.part_settings)
+        reading = Reading(side=side, ranges=unread.ranges(features.pictures))
+        samplings = dict.fromkeys(sampling for part in features.part_settings for sampling in part.samplings())
+        by_sample[reading, features.mirror, tuple(samplings)].append(features)
+
+    # A sample is large, and goes with its training set. What was learned from it stays, for any other to use.
+    stores = [Memory(limit=None), *([cache] if cache else [])]
+    encoders = {}
+    for (reading, mirror, needed), alike in by_sample.items():
+        training = TrainingSet(pictures, reading, mirror, needed, memory, stores)
+        for features in alike:
+            parts = {name: part.learn(training) for name, part in features.parts}
+            encoders[features] = Encoder(reading=reading, parts=parts)
+    return encoders

@@ -1,9 +1,9 @@
 """Passes over pictures. One serves any number of encoders, and decodes and describes each picture once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Encoded:
     name: str
     descriptions: list[Description]
     error: UnreadableImage | None = None
+    extra: Any = None
 
 
 def _describe(
@@ -49,15 +50,26 @@ def _warn_blank(name: str) -> None:
 
 
 def encode_batches(
-    encoders: Sequence[Encoder], images: Iterable[Source], memory: Memory | None = None
+    encoders: Sequence[Encoder],
+    images: Iterable[Source],
+    memory: Memory | None = None,
+    *,
+    strict: bool = False,
+    extra: Callable[[Reader], Any] | None = None,
 ) -> Iterator[list[Encoded]]:
-    """Describe new pictures in constant memory. Between batches nothing runs, so the caller may stop at any."""
+    """Describe new pictures in constant memory. Between batches nothing runs, so the caller may stop at any.
+
+    If `strict`, an unreadable picture raises its error. `extra` takes something more from each decoded picture.
+    """
 
     def encode(numbered: tuple[int, Source]) -> Encoded:
         reader = Reader(numbered[1], numbered[0])
         try:
-            return Encoded(reader.name, _describe(encoders, reader, memory))
+            descriptions = _describe(encoders, reader, memory)
+            return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None)
         except UnreadableImage as error:
+            if strict:
+                raise
             return Encoded(reader.name, [], error)
 
     numbered = enumerate(map(as_source, images))

@@ -1,5 +1,7 @@
 """Scoring a model on labelled pictures."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +10,22 @@ from rfbof.classifiers.metrics import balanced_error
 from rfbof.core.errors import RfbofError, abridged, suggest, warn
 from rfbof.core.progress import announce, track
 from rfbof.data.datasets import Dataset
-from rfbof.data.images import UnreadableImage
+from rfbof.data.images import Reader
 from rfbof.data.names import respellings
 from rfbof.data.screening import with_digests
+from rfbof.methods.answers import Answers
+from rfbof.methods.fingerprints import Fingerprint, sketch
 from rfbof.methods.model import Model
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class Evaluation:
+    """`has_look_alike` marks the pictures that look like a training picture, or are in a group with one."""
+
     labels: np.ndarray
     predicted: np.ndarray
     unreadable: list[str]
+    has_look_alike: np.ndarray
 
     @property
     def error(self) -> float:
@@ -26,6 +34,16 @@ class Evaluation(NamedTuple):
     @property
     def balanced_accuracy(self) -> float:
         return 1 - balanced_error(self.labels, self.labels != self.predicted)
+
+    def without_look_alikes(self) -> "Evaluation":
+        others = ~self.has_look_alike
+        return Evaluation(self.labels[others], self.predicted[others], self.unreadable, self.has_look_alike[others])
+
+
+class Tested(NamedTuple):
+    evaluation: Evaluation
+    answers: Answers
+    twins: dict[int, str]  # For each picture with a look-alike in training, that one's digest.
 
 
 def _in_models_spelling(dataset: Dataset, model: Model) -> Dataset:
@@ -45,7 +63,8 @@ def _in_models_spelling(dataset: Dataset, model: Model) -> Dataset:
 
 def _without_training_pictures(dataset: Dataset, model: Model) -> Dataset:
     trained_on = set(model.training_digests)
-    new = [example for example in with_digests(dataset).examples if example.digest not in trained_on]
+    dataset = with_digests(dataset)
+    new = [example for example in dataset.examples if example.digest not in trained_on]
     total = len(dataset.examples)
     if not new:
         warn(f"All {total} pictures were used in training, so this score is too good.")
@@ -55,18 +74,42 @@ def _without_training_pictures(dataset: Dataset, model: Model) -> Dataset:
     return dataset.keep(new)
 
 
-def evaluate_model(model: Model, dataset: Dataset) -> Evaluation:
+def _twins(model: Model, dataset: Dataset, fingerprints: list[Fingerprint]) -> dict[int, str]:
+    if not model.gallery:
+        return {}
+    numbers = {name: number for number, name in enumerate(model.classes)}
+    labels = np.array([numbers.get(example.label, len(numbers)) for example in dataset.examples])
+    links = model.gallery.look_alikes(fingerprints, labels)
+    return {query: model.training_digests[row] for query, row in links[::-1].tolist()}
+
+
+def evaluate_model(model: Model, dataset: Dataset, trained_groups: Collection[str] = ()) -> Tested:
+    """`trained_groups` are those of the dataset's own groups that are in its training part."""
     dataset = _without_training_pictures(_in_models_spelling(dataset, model), model)
-    labels = []
-    predicted = []
+
+    def fingerprint(reader: Reader) -> Fingerprint | None:
+        return (
+            model.gallery.collection.fingerprinter.take(sketch(reader, model.encoder.reading))
+            if model.gallery
+            else None
+        )
+
+    examples = []
+    rows = []
+    fingerprints = []
     unreadable = []
-    results = track(model.stream(dataset.paths()), "evaluating", len(dataset.examples))
-    for example, result in zip(dataset.examples, results, strict=True):
-        if isinstance(result, UnreadableImage):
-            unreadable.append(str(result))
+    results = track(model.classify_stream(dataset.paths(), fingerprint), "evaluating", len(dataset.examples))
+    for example, (encoded, probabilities) in zip(dataset.examples, results, strict=True):
+        if encoded.error:
+            unreadable.append(str(encoded.error))
         else:
-            labels.append(example.label)
-            predicted.append(model.classes[result.probabilities.argmax()])
-    if not labels:
+            examples.append(example)
+            rows.append(probabilities)
+            fingerprints.append(encoded.extra)
+    if not examples:
         raise RfbofError(f"None of the pictures can be read. {unreadable[0]}")
-    return Evaluation(np.array(labels), np.array(predicted), unreadable)
+
+    answers = Answers.of(dataset.keep(examples), model.classes, np.array(rows))
+    twins = _twins(model, answers.dataset, fingerprints)
+    has_look_alike = np.array([row in twins or one.group in trained_groups for row, one in enumerate(examples)])
+    return Tested(Evaluation(answers.labels, answers.predicted, unreadable, has_look_alike), answers, twins)

@@ -20,17 +20,23 @@ from rfbof.methods.model import Model, as_model
 PICTURE_SIDE = 640
 BLUR = 0.045  # Of the picture's longer side.
 FADING = 0.2  # Extra density, as a share of the highest, which fades a mean where keypoints are few.
+# Strong evidence: log odds of 8 from a quarter of the picture, or trees that go a quarter of the way from chance to 1.
+STRONG_LOG_ODDS, STRONG_LEAD = 32, 0.25
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """`heat` has the picture's height and width. It is high where the evidence for `label` lies."""
+    """`heat` has the picture's height and width. It is high where the evidence for `label` lies.
+
+    `strong` is the heat of strong evidence. It does not depend on the picture's own heat, so maps can be compared.
+    """
 
     label: str
     probability: float
     picture: np.ndarray
     heat: np.ndarray
     source: str
+    strong: float
 
 
 def _spread(bag: Bag, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -80,7 +86,8 @@ def explain(model: Model | str | os.PathLike[str], image: Source, label: str | N
     Returns
     -------
     Explanation
-        With the `label`, its `probability`, the RGB `picture` at no more than 640 pixels, and a `heat` of that size.
+        With the `label`, its `probability`, the RGB `picture` at no more than 640 pixels, a `heat` of that size, and
+        the heat that counts as `strong`.
 
     Examples
     --------
@@ -117,7 +124,9 @@ def explain(model: Model | str | os.PathLike[str], image: Source, label: str | N
     if shares:
         heat = np.sum([_spread(*evidence, shape) for evidence in found], axis=0)
         source = "each keypoint's part of the linear score"
+        strong = STRONG_LOG_ODDS / heat.size
     else:
         heat = np.mean([_local_mean(evidence, shape) for evidence in found], axis=0)
         source = "how far the descriptor forest puts each keypoint above chance for that class"
-    return Explanation(model.classes[number], float(probabilities[number]), pixels, heat, source)
+        strong = STRONG_LEAD * (1 - 1 / len(model.classes))
+    return Explanation(model.classes[number], float(probabilities[number]), pixels, heat, source, strong)

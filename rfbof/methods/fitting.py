@@ -8,11 +8,10 @@ import numpy as np
 
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.progress import timed
-from rfbof.core.stages import Memory, Store, Subject, shared
+from rfbof.core.stages import Memory, Store
 from rfbof.data.datasets import Dataset, Example
-from rfbof.data.images import PictureSettings, Ranges, Reading, learn_ranges
-from rfbof.descriptors.training_set import LabelledPictures, TrainingSet, with_mirrors
-from rfbof.methods.encoder import Encoder
+from rfbof.descriptors.training_set import LabelledPictures, with_mirrors
+from rfbof.methods.encoder import Encoder, learn_encoders
 from rfbof.methods.encoding import encode_tables
 from rfbof.methods.method import Features, Method
 from rfbof.methods.model import Model
@@ -34,40 +33,6 @@ def labelled_pictures(dataset: Dataset, examples: Sequence[Example], seed: int, 
     labels = dataset.labels(examples)
     n_classes = max(len(dataset.classes), int(labels.max()) + 1)
     return LabelledPictures(dataset.paths(examples), labels, dataset.groups(examples), n_classes, seed, key)
-
-
-class _Fitting(Subject):
-    """The pictures themselves, before any method says how they are read."""
-
-    def __init__(self, pictures: LabelledPictures) -> None:
-        super().__init__()
-        self.pictures = pictures
-
-    @shared
-    def ranges(self, settings: PictureSettings) -> Ranges:
-        return learn_ranges(self.pictures.images, settings)
-
-
-def learn_encoders(
-    wanted: Sequence[Features], pictures: LabelledPictures, memory: Memory | None = None, cache: Store | None = None
-) -> dict[Features, Encoder]:
-    fitting = _Fitting(pictures)
-    by_sample = defaultdict(list)
-    for features in wanted:
-        side = max(part.side for part in features.part_settings)
-        reading = Reading(side=side, ranges=fitting.ranges(features.pictures))
-        samplings = dict.fromkeys(sampling for part in features.part_settings for sampling in part.samplings())
-        by_sample[reading, features.mirror, tuple(samplings)].append(features)
-
-    # A sample is large, and goes with its training set. What was learned from it stays, for any other to use.
-    stores = [Memory(limit=None), *([cache] if cache else [])]
-    encoders = {}
-    for (reading, mirror, needed), alike in by_sample.items():
-        training = TrainingSet(pictures, reading, mirror, needed, memory, stores)
-        for features in alike:
-            parts = {name: part.learn(training) for name, part in features.parts}
-            encoders[features] = Encoder(reading=reading, parts=parts)
-    return encoders
 
 
 def _batches(encoders: dict[Features, Encoder], n_pictures: int) -> Iterator[list[Features]]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from rfbof.methods.kinds import PARTS
 
 Content = dict[str, Any]
@@ -19,12 +21,18 @@ def _encoder(encoder: Content) -> Content:
     return {"reading": {"side": side, "rules": 1}, "parts": parts}
 
 
-def _with_layout(holder: Content | None) -> Content | None:
-    if holder and "space" in holder:
-        return holder | {"space": {"layout": holder["space"]["groups"], "scale": holder["space"]["scale"]}}
-    return holder
+def _with_layout(holder: Content) -> Content:
+    return holder | {"space": {"layout": holder["space"]["groups"], "scale": holder["space"]["scale"]}}
+
+
+def _classifier(classifier: Content | None) -> Content | None:
+    """Scores had their sharpness built in, and went through a plain softmax. A forest gave its shares of votes."""
+    if not classifier or "intercept" not in classifier:
+        return classifier
+    ones = np.ones(len(classifier["intercept"]), np.float32)
+    return _with_layout(classifier) | {"calibration": {"gains": ones, "offsets": 0 * ones}}
 
 
 def from_format_1(content: Content) -> Content:
-    changes = {"encoder": _encoder(content["encoder"]), "classifier": _with_layout(content["classifier"])}
-    return _with_layout(content | changes) or {}
+    content = content | {"encoder": _encoder(content["encoder"]), "classifier": _classifier(content["classifier"])}
+    return _with_layout(content) if "space" in content else content

@@ -1,38 +1,30 @@
 """A fitted method: what `train` saves and `load` returns."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from rfbof.classifiers.kinds import AnyClassifier
 from rfbof.core.schema import Record, require
-from rfbof.core.stages import Memory
 from rfbof.core.storage import load_record, save_record
 from rfbof.core.threads import serial_libraries
-from rfbof.data.images import UnreadableImage
+from rfbof.data.images import Reader, UnreadableImage
 from rfbof.data.sources import Source, as_sources
 from rfbof.descriptors.part import Description
 from rfbof.methods.encoder import Encoder
 from rfbof.methods.encoding import Encoded, encode_batches, encode_tables, strictly
+from rfbof.methods.estimate import Estimate
+from rfbof.methods.likeness import Gallery
 from rfbof.methods.migration import from_format_1
 
 
 class Prediction(NamedTuple):
     image: str
     probabilities: np.ndarray
-
-
-class Estimate(Record):
-    """The error on training images that were held out, with everything refitted."""
-
-    error: float
-    balanced_error: float
-    n_images: int
-    folds: int
 
 
 class Model(Record):
@@ -45,7 +37,8 @@ class Model(Record):
     classes : tuple of str
         The classes' names, in the order of the probabilities.
     estimate : Estimate or None
-        The `error` and `balanced_error` that cross-validation expects on new pictures.
+        The `error` and `balanced_error` that cross-validation expects on new pictures, and their 95% `interval` and
+        `balanced_interval`. None if there were too few pictures.
     encoder : Encoder
         How a picture becomes a vector.
     classifier : Classifier
@@ -67,10 +60,14 @@ class Model(Record):
     classifier: AnyClassifier
     estimate: Estimate | None = None
     training_digests: tuple[str, ...] = ()
+    gallery: Gallery | None = None  # The training pictures' fingerprints, in the order of their digests.
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(self.classes and self.classifier.shape == (self.encoder.width, len(self.classes)), "classifier")
+        require(not self.gallery or len(self.gallery.reach) == len(self.training_digests), "gallery")
+        if self.estimate and self.estimate.held_out:
+            require(len(self.estimate.held_out) == len(self.estimate.correct) == len(self.classes), "estimate")
         return self
 
     def __repr__(self) -> str:
@@ -91,18 +88,18 @@ class Model(Record):
         return probabilities
 
     def classify_stream(
-        self, images: Iterable[Source], memory: Memory | None = None
+        self, images: Iterable[Source], extra: Callable[[Reader], Any] | None = None
     ) -> Iterator[tuple[Encoded, np.ndarray | None]]:
         """Each picture encoded, with its probabilities unless it could not be read."""
-        for batch in encode_batches([self.encoder], images, memory):
+        for batch in encode_batches([self.encoder], images, extra=extra):
             readable = [encoded.descriptions[0] for encoded in batch if not encoded.error]
             rows = iter(self.classify(readable) if readable else ())
             for encoded in batch:
                 yield encoded, None if encoded.error else next(rows)
 
-    def stream(self, images: Iterable[Source], memory: Memory | None = None) -> Iterator[Prediction | UnreadableImage]:
+    def stream(self, images: Iterable[Source]) -> Iterator[Prediction | UnreadableImage]:
         """Predict in constant memory. A picture that cannot be read yields its error, and the rest go on."""
-        for encoded, probabilities in self.classify_stream(images, memory):
+        for encoded, probabilities in self.classify_stream(images):
             yield encoded.error or Prediction(encoded.name, np.asarray(probabilities))
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:

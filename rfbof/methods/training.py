@@ -1,55 +1,145 @@
-"""Training one model, with an estimate of its error on new images."""
+"""Training one model, with cross-validation for the estimate of its error and for its confidence."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from rfbof.classifiers.metrics import balanced_error
+from rfbof.classifiers.calibration import HeldOut, calibrate, class_sizes
+from rfbof.core.errors import abridged, warn
 from rfbof.core.progress import bar
+from rfbof.core.seeds import generator
 from rfbof.core.stages import Memory
-from rfbof.data.datasets import Dataset, Example
-from rfbof.data.splits import Folds, Split
-from rfbof.methods.encoding import strictly
-from rfbof.methods.fitting import fit_method, labelled_pictures
+from rfbof.core.threads import serial_libraries
+from rfbof.data.groups import groups_by_class, random_folds
+from rfbof.descriptors.training_set import LabelledPictures
+from rfbof.methods.encoding import encode_batches
+from rfbof.methods.estimate import LEARNING_RATE, Estimate, estimate_error
+from rfbof.methods.fitting import fit_method
 from rfbof.methods.method import Method
-from rfbof.methods.model import Estimate, Model
+from rfbof.methods.model import Model
 
-FOLDS = 5
-ENOUGH_HELD_OUT = 400  # More folds than this needs would cost time and hardly change the estimate.
+# What is held out: nothing unless the confidence needs it, enough for an estimate, or every picture.
+Holding = Literal["nothing", "enough", "everything"]
 
-
-def _enough_folds(dataset: Dataset, seed: int) -> list[Split]:
-    splits: list[Split] = []
-    for split in Folds(dataset, FOLDS, seed):
-        if split.test and sum(len(one.test) for one in splits) < ENOUGH_HELD_OUT:
-            splits.append(split)
-    return splits
+MOST_FOLDS = 5
+LEAST_GROUPS = 3  # In the typical class. With two, each fold learns from half as much as the model does.
+ENOUGH_HELD_OUT, ENOUGH_OF_A_CLASS = 400, 5  # More folds than these need would cost time and change little.
+IF_ALIKE = "If new pictures will look as alike as these do, --set dataset.look_alikes=false treats each by itself."
 
 
-def train_model(dataset: Dataset, method: Method, seed: int, *, estimate: bool = True) -> Model:
-    """The estimate is cross-validated with the codebooks refitted, since a forest codebook has seen the labels."""
-    memory = Memory()
-    splits = _enough_folds(dataset, seed) if estimate else []
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    held_out: np.ndarray  # Each picture's probabilities from a fit without it, or NaN.
 
-    def fit(examples: Sequence[Example]) -> Model:
-        model = fit_method(method, labelled_pictures(dataset, examples, seed), dataset.classes, memory)
-        progress.update()
-        return model
 
-    predicted = []
-    with bar("training", len(splits) + 1, "fit", overall=True) as progress:
-        for split in splits:
-            answers = strictly(fit(split.train).stream(dataset.paths(split.test), memory))
-            predicted += [answer.probabilities.argmax() for answer in answers]
-        model = fit(dataset.by_class(dataset.examples))
-    update: dict[str, object] = {"training_digests": tuple(example.digest for example in dataset.examples)}
-    if splits:
-        labels = dataset.labels([example for split in splits for example in split.test])
-        wrong = np.array(predicted) != labels
-        update["estimate"] = Estimate(
-            error=float(wrong.mean()),
-            balanced_error=balanced_error(labels, wrong),
-            n_images=len(wrong),
-            folds=len(splits),
+def _deal(pictures: LabelledPictures) -> np.ndarray:
+    """Each picture's fold, or -1. A fold should take a group from every class, so small classes get fewer folds."""
+    count = int(np.clip(np.median(groups_by_class(pictures.labels, pictures.groups)), 2, MOST_FOLDS))
+    return random_folds(pictures.labels, pictures.groups, count, generator(pictures.seed, "folds"))
+
+
+def _enough_folds(folds: np.ndarray, labels: np.ndarray) -> int:
+    def by_class(is_counted: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, is_counted)
+
+    wanted = np.minimum(by_class(folds >= 0), ENOUGH_OF_A_CLASS)
+    for count in range(1, folds.max() + 1):
+        held_out = by_class((folds >= 0) & (folds < count))
+        if held_out.sum() >= ENOUGH_HELD_OUT and (held_out >= wanted).all():
+            return count
+    return int(folds.max()) + 1
+
+
+def _can_estimate(pictures: LabelledPictures, classes: Sequence[str]) -> bool:
+    """Says what stands in the way, or which classes the estimate cannot speak for."""
+    n_groups = groups_by_class(pictures.labels, pictures.groups)
+    n_pictures = np.bincount(pictures.labels)
+    if np.median(n_groups) < LEAST_GROUPS:
+        if np.median(n_pictures) < LEAST_GROUPS:
+            warn(f"There are too few pictures to estimate the error. It takes {LEAST_GROUPS} in most classes.")
+        else:
+            warn(
+                f"There are too few independent pictures to estimate the error. It takes {LEAST_GROUPS} in most "
+                f"classes that are not look-alikes or of one group. {IF_ALIKE}"
+            )
+        return False
+    if unchecked := [repr(classes[label]) for label in np.flatnonzero(n_groups == 1).tolist()]:
+        warn(f"The estimate leaves out {abridged(unchecked, 6)}: one picture or one group cannot be held out.")
+    return True
+
+
+class _CrossValidation:
+    """The raw scores and the probabilities of held-out pictures. Codebooks are refitted, since a forest sees labels."""
+
+    def __init__(self, pictures: LabelledPictures, n_classes: int, n_folds: int) -> None:
+        self.pictures = pictures
+        self.n_folds = n_folds
+        self.scores = np.full((len(pictures.labels), n_classes), np.nan)
+        self.probabilities = self.scores.copy()
+
+    def answer(self, model: Model, rows: np.ndarray, memory: Memory) -> None:
+        done = 0
+        for batch in encode_batches([model.encoder], self.pictures.subset(rows).images, memory, strict=True):
+            descriptions = [encoded.descriptions[0] for encoded in batch]
+            these = rows[done : done + len(batch)]
+            self.probabilities[these] = model.classify(descriptions)
+            with serial_libraries():
+                self.scores[these] = model.classifier.scores(np.stack([one.vector for one in descriptions]))
+            self.scores[these[[one.is_blank for one in descriptions]]] = np.nan
+            done += len(batch)
+
+    @property
+    def trained_share(self) -> float:
+        """The part of the pictures that a fold learned from."""
+        return 1 - np.count_nonzero(~np.isnan(self.probabilities[:, 0])) / self.n_folds / len(self.scores)
+
+    def recalibrated(self, model: Model, is_balanced: bool) -> Model:
+        """With its confidence fitted on these scores. The held-out probabilities follow."""
+        rows = np.flatnonzero(~np.isnan(self.scores[:, 0]))
+        if not len(rows) or not model.classifier.calibration:
+            return model
+        labels, groups = self.pictures.labels, self.pictures.groups
+        sizes = class_sizes(labels, groups, len(model.classes)) if is_balanced else None
+        calibration = calibrate(HeldOut(self.scores[rows], labels[rows], groups[rows]), sizes)
+        self.probabilities[rows] = calibration.probabilities(self.scores[rows])
+        # The model has learned from more pictures than the folds did, and is right more often at the same scores.
+        calibration = calibration.sharpened(self.trained_share**-LEARNING_RATE)
+        return model.model_copy(update={"classifier": model.classifier.model_copy(update={"calibration": calibration})})
+
+    def estimate(self) -> Estimate:
+        rows = np.flatnonzero(~np.isnan(self.probabilities[:, 0]))
+        labels = self.pictures.labels[rows]
+        is_wrong = self.probabilities[rows].argmax(axis=1) != labels
+        return estimate_error(
+            labels, is_wrong, self.pictures.groups[rows], self.scores.shape[1], self.n_folds, self.trained_share
         )
-    return model.model_copy(update=update)
+
+
+def train_model(method: Method, pictures: LabelledPictures, classes: Sequence[str], holding: Holding) -> Trained:
+    folds = _deal(pictures)
+    has_estimate = holding != "nothing" and _can_estimate(pictures, classes)
+    # A classifier calibrates itself on its training vectors. A part that saw the labels makes those look too easy.
+    must_recalibrate = any(part.uses_labels for part in method.part_settings)
+    n_folds = 0
+    if holding == "everything":
+        n_folds = int(folds.max()) + 1
+    elif has_estimate or must_recalibrate:
+        n_folds = _enough_folds(folds, pictures.labels)
+
+    memory = Memory()
+    validation = _CrossValidation(pictures, len(classes), n_folds)
+    with bar("training", n_folds + 1, "fit", overall=True) as progress:
+        for fold in range(n_folds):
+            model = fit_method(method, pictures.subset(np.flatnonzero(folds != fold)), classes, memory)
+            validation.answer(model, np.flatnonzero(folds == fold), memory)
+            progress.update()
+        model = fit_method(method, pictures, classes, memory)
+        progress.update()
+    if must_recalibrate:
+        model = validation.recalibrated(model, method.classifier.balanced)
+    if has_estimate and n_folds:
+        model = model.model_copy(update={"estimate": validation.estimate()})
+    return Trained(model, validation.probabilities)

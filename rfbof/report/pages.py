@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from rfbof.core.errors import printable
-from rfbof.data.images import UnreadableImage, read_image
+from rfbof.data.images import Reader, Reading, UnreadableImage
 
 THUMBNAIL_SIDE = 144
 
@@ -18,10 +18,10 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def thumbnail(path: str | Path) -> str:
+def thumbnail(path: str | Path, side: int = THUMBNAIL_SIDE, reading: Reading | None = None) -> str:
     """A small embedded copy, or nothing if the picture is gone."""
     try:
-        pixels = read_image(path, THUMBNAIL_SIDE)
+        pixels = Reader(path).pixels(reading or Reading(side=side), side)
     except UnreadableImage:
         return ""
     out = io.BytesIO()

@@ -13,14 +13,13 @@ from rfbof.data.opening import named_root
 from rfbof.experiment import scores
 from rfbof.experiment.results import Results, csv_text
 from rfbof.experiment.scores import Series
-from rfbof.report import tables
+from rfbof.report import class_tables, tables
 from rfbof.report.markup import Table, as_latex, as_markdown, as_text, escape_markdown
 from rfbof.report.pages import data_uri, render_page, thumbnail
 
 MAX_DETAILED = 6  # Series that get a matrix and pictures. The tables list all.
 MAX_STRIPS = 60
 MAX_MISTAKES = 24
-MAX_CONFUSIONS = 15
 
 
 def _image_folder(results: Results) -> Path | None:
@@ -33,13 +32,6 @@ def _image_folder(results: Results) -> Path | None:
     return DOWNLOADS[name].root if name in DOWNLOADS else named_root(name)
 
 
-def _confusions(series: Series) -> Table:
-    counts = series.predictions[series.wrong].groupby(["label", "predicted"]).size().nlargest(MAX_CONFUSIONS)
-    return Table(
-        "Commonest confusions", ["Truth", "Predicted", "Times"], [[*pair, str(n)] for pair, n in counts.items()]
-    )
-
-
 def _mistakes(series: Series, picture: Callable[[str], str]) -> list[dict[str, Any]]:
     """The most often missed pictures, taking the classes in turn so that one cannot fill the page."""
     counts = series.predictions[series.wrong].groupby(["image", "label", "predicted"]).size().reset_index(name="times")
@@ -49,14 +41,12 @@ def _mistakes(series: Series, picture: Callable[[str], str]) -> list[dict[str, A
 
 
 def _details(series: Series, picture: Callable[[str], str]) -> dict[str, Any]:
-    found = {
+    labels = series.predictions["label"].tolist()
+    predicted = series.predictions["predicted"].tolist()
+    found: dict[str, Any] = {
         "title": series.title,
-        "classes": series.classes,
-        "counts": series.matrix.tolist(),
-        "shares": (series.matrix / np.maximum(series.matrix.sum(axis=0), 1)).round(3).tolist(),
-        "is_large": len(series.classes) > tables.MAX_MATRIX_CLASSES,
-        "confusions": _confusions(series),
-        "rates": tables.rate_table("Rates by class", series.classes, series.matrix),
+        "confusion": class_tables.confusion_view(labels, predicted, series.classes),
+        "rates": class_tables.rate_table("Rates by class", series.classes, series.matrix),
         "mistakes": _mistakes(series, picture),
         "curve": "",
         "queries": [],
@@ -96,8 +86,12 @@ class Report:
 
     @cached_property
     def headline(self) -> list[Table]:
-        retrieval = [tables.retrieval_table(self.results)] if "retrieval" in self.results.tables else []
-        return [tables.error_table(self.results, self.series, self.summary), *retrieval]
+        shown = [tables.error_table(self.results, self.series, self.summary)]
+        if look_alikes := tables.look_alike_table(self.series):
+            shown.append(look_alikes)
+        if "retrieval" in self.results.tables:
+            shown.append(tables.retrieval_table(self.results))
+        return shown
 
     @cached_property
     def _supporting(self) -> list[Table]:
@@ -111,10 +105,10 @@ class Report:
     def _markdown(self) -> str:
         shown = [*self.headline, *self._supporting]
         for one in self.series[:MAX_DETAILED]:
-            if len(one.classes) <= tables.MAX_MATRIX_CLASSES and not one.point:
-                shown.append(tables.matrix_table(f"Confusion matrix: {one.title}", one.classes, one.matrix))
+            if len(one.classes) <= class_tables.MAX_MATRIX_CLASSES and not one.point:
+                shown.append(class_tables.matrix_table(f"Confusion matrix: {one.title}", one.classes, one.matrix))
                 if "reference_matrix" in self.results.run["config"]:
-                    shown.append(tables.rate_table(f"Rates by class: {one.title}", one.classes, one.matrix))
+                    shown.append(class_tables.rate_table(f"Rates by class: {one.title}", one.classes, one.matrix))
         shown += tables.published_tables(self.results)
         return "\n".join([f"# {escape_markdown(self.results.run['name'])}\n", *map(as_markdown, shown)])
 

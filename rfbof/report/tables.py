@@ -1,22 +1,15 @@
-"""The tables that people read."""
+"""The tables of an experiment."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from rfbof.classifiers.metrics import class_rates, confusion_matrix
 from rfbof.core.errors import counted
 from rfbof.experiment.results import Results
 from rfbof.experiment.scores import Series
+from rfbof.report.class_tables import matrix_table, number, rate_table
 from rfbof.report.markup import Table
-
-MAX_MATRIX_CLASSES = 20
-RATE_HEADINGS = ("TPR", "FNR", "FPR", "TNR", "False omission", "False discovery", "Precision", "NPV")
-
-
-def _number(value: float, form: str) -> str:
-    return "–" if np.isnan(value) else format(value, form)
 
 
 def describe_run(results: Results, series: Sequence[Series]) -> str:
@@ -59,7 +52,7 @@ def difference_table(results: Results, differences: pd.DataFrame) -> Table:
             *(row[key] for key in results.swept),
             f"{row['difference']:+.3f}",
             f"{row['low']:+.3f} to {row['high']:+.3f}",
-            _number(row["p_value"], ".3f"),
+            number(row["p_value"], ".3f"),
         ]
         for row in differences.to_dict("records")
     ]
@@ -84,17 +77,6 @@ def retrieval_table(results: Results) -> Table:
     return Table("Retrieval", header, rows, "Each test image searches its split's training images for its own class.")
 
 
-def matrix_table(title: str, classes: Sequence[str], matrix: np.ndarray) -> Table:
-    rows = [[name, *map(str, counts)] for name, counts in zip(classes, matrix, strict=True)]
-    return Table(title, ["Predicted", *classes], rows, "Rows are predictions and columns the truth.")
-
-
-def rate_table(title: str, classes: Sequence[str], matrix: np.ndarray) -> Table:
-    columns = [[_number(value, ".4f") for value in rate] for rate in class_rates(matrix).values()]
-    note = 'The last four are what the retrieval paper prints as "FNR", "FPR", "TPR" and "TNR".'
-    return Table(title, ["Class", *RATE_HEADINGS], list(zip(classes, *columns, strict=True)), note)
-
-
 def published_tables(results: Results) -> Iterator[Table]:
     if published := results.run["config"].get("reference_matrix"):
         yield matrix_table("Confusion matrix: published", published["classes"], np.array(published["rows"]))
@@ -112,12 +94,11 @@ def forest_tables(series: Sequence[Series]) -> Iterator[Table]:
         yield Table("Importance of each feature group", ["Method", "Group", "Importance"], rows, note)
 
 
-def evaluation_table(title: str, labels: Sequence[str], predicted: Sequence[str]) -> Table:
-    classes = sorted({*labels, *predicted})
-    matrix = confusion_matrix(labels, predicted, classes)
-    rates, errors, rows = class_rates(matrix), matrix - np.diag(np.diag(matrix)), []
-    for i in np.flatnonzero(matrix.sum(axis=0)):
-        shares = [_number(rates[name][i], ".1%") for name in ("true_positive_rate", "precision")]
-        rival = f"{classes[errors[:, i].argmax()]} ({errors[:, i].max()})" if errors[:, i].any() else ""
-        rows.append([classes[i], str(matrix[:, i].sum()), *shares, rival])
-    return Table(title, ["Class", "Images", "Recall", "Precision", "Most often taken for"], rows)
+def look_alike_table(series: Sequence[Series]) -> Table | None:
+    rows = []
+    for one in (one for one in series if one.has_look_alike.any()):
+        others = one.wrong[~one.has_look_alike]
+        rows.append([one.title, str(one.has_look_alike.sum()), str(len(others)), number(others.mean(), ".3f")])
+    header = ["Method", "With a look-alike", "Others", "Error on the others"]
+    note = "These test images share a group in splits.csv with a training image, which flatters the error above."
+    return Table("Test images that look like training images", header, rows, note) if rows else None

@@ -12,9 +12,9 @@ from rfbof.core.stages import Memory
 from rfbof.data.datasets import Dataset
 from rfbof.data.images import unreadable_images
 from rfbof.data.screening import with_digests
-from rfbof.methods.encoder import Encoder
+from rfbof.methods.encoder import Encoder, learn_encoders
 from rfbof.methods.encoding import encode_tables
-from rfbof.methods.fitting import labelled_pictures, learn_encoders
+from rfbof.methods.fitting import labelled_pictures
 from rfbof.methods.method import Method
 from rfbof.search.index import Index
 from rfbof.search.ranking import class_starts

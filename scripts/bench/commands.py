@@ -15,6 +15,7 @@ from rfbof.core.threads import job_count, serial_libraries
 from rfbof.data.opening import open_named
 from scripts.bench import glued
 from scripts.bench.measure import RFBOF, caltech, process, row, timed
+from scripts.datasets import Pictures, draw, fashion_mnist
 
 # The independent VLFeat and scikit-learn stack: a folder with stack.py and workload.yaml.
 PEER = Path(os.environ.get("RFBOF_PEER", "../shared/peer"))
@@ -76,6 +77,25 @@ def train_and_predict() -> None:
         "VLFeat and scikit-learn",
         theirs.seconds,
     )
+
+
+def look_alikes() -> None:
+    """`train` with its estimate, where the pictures are photos and where they are many."""
+
+    def compare(name: str, pictures: Pictures) -> None:
+        paths, labels = zip(*pictures, strict=True)
+        command = *RFBOF, "train", _csv("alike.csv", paths, labels), "-o", cache_folder() / "model.rfbof"
+        ungrouped = process(*command, "--set", "dataset.look_alikes=false")
+        grouped = process(*command)
+        row(
+            f"`rfbof train`, {name}",
+            grouped.seconds,
+            notes=f"{grouped.seconds / ungrouped.seconds - 1:+.0%} on {ungrouped.seconds:.1f} s ungrouped",
+        )
+
+    process(*RFBOF, "train", "sample", "-o", cache_folder() / "model.rfbof")
+    compare("500 Corel images", draw("corel", 50, 0, seed=0)[0])
+    compare("50,000 Fashion-MNIST images", fashion_mnist(cache_folder(), "train", 50_000))
 
 
 def runner() -> None:
