@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import shutil
 import zipfile
 from collections import Counter
@@ -13,14 +14,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rfbof import RfbofError, load, load_index
+from rfbof import RfbofError, evaluate, load, load_index, train
 from rfbof.codebooks.vocabulary import Vocabulary
 from rfbof.data.images import Reading
 from rfbof.experiment.results import read_results
 from rfbof.experiment.scores import all_series
 from rfbof.methods.encoder import Encoder
 from rfbof.methods.encoding import encode_tables
-from tests.helpers import REPOSITORY, refusal, rfbof, rows
+from tests.helpers import REPOSITORY, copy_sample, refusal, rfbof, rows
 
 FIXTURES = REPOSITORY / "tests/fixtures/format-1"
 MODELS = ("forest.rfbof", "linear.rfbof", "svm.rfbof")
@@ -180,3 +181,25 @@ def test_parts_with_equal_settings_each_use_their_own_arrays():
     (vector,) = encode_tables([encoder], [QUERY])[0]
     assert vector[:60].tolist() == load(FIXTURES / "svm.rfbof").transform([QUERY])[0].tolist()
     assert vector[60] == 0.5  # One word holds every descriptor, in the first of two levels.
+
+
+@pytest.mark.kernels
+@pytest.mark.filterwarnings("ignore")
+def test_an_edited_gallery_is_refused_or_safe_to_use(sample):
+    pictures = copy_sample(sample, Path("pictures"), count=4)
+    train(pictures, method="global", estimate=False).save(model := Path("model").absolute())
+    files = members(model)
+    gallery = json.loads(files["rfbof-model.json"])["content"]["gallery"]
+    new = copy_sample(sample, Path("new"), count=5)
+    refusals = Counter()
+    for member in re.findall(r"\d+\.npy", json.dumps(gallery)):
+        array = np.load(io.BytesIO(files[member]))
+        huge = array.copy()
+        huge.flat[-1] = np.int64(2**31 - 1).astype(array.dtype)
+        for edited in (huge, array[..., :-1]):
+            try:
+                assert len(evaluate(repack(files | {member: npy(edited)}), new).labels) == 3
+                refusals[False] += 1
+            except RfbofError:
+                refusals[True] += 1
+    assert_both_happened(refusals)

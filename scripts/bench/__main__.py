@@ -15,6 +15,7 @@ SECTIONS = {
     "search": retrieval.search,
     "startup": commands.startup,
     "train": commands.train_and_predict,
+    "look-alikes": commands.look_alikes,
     "runner": commands.runner,
     "workload": commands.workload,
 }
