@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlparse
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 import rfbof as package
@@ -133,3 +134,28 @@ def test_info(photos):
     assert "grid (8), rings (8), star (8)" in rfbof("info", "index").stdout
     assert "in format 1" in rfbof("info", REPOSITORY / "tests/fixtures/format-1/svm.rfbof").stdout
     assert "not an rfbof model or index" in refusal("info", photos / "star/00.png")
+
+
+def test_corrections_in_a_list_of_answers_are_never_replaced(photos, default_model):
+    rfbof("evaluate", default_model, photos, "--csv", "a.csv")
+    written = Path("a.csv").read_text()
+    assert "the dataset's label file" in refusal("evaluate", default_model, "a.csv", "--csv", "a.csv")
+    for edited in (written.replace(".png,star,", ".png,grid,", 1), written.replace("\n", ",checked\n")):
+        Path("a.csv").write_text(edited)
+        assert "would replace" in refusal("evaluate", default_model, photos, "--csv", "a.csv")
+        assert Path("a.csv").read_text() == edited
+
+
+def test_evaluate_scores_identical_files_once(default_model, sample):
+    for name, picture in (("star/a", "star/38"), ("star/b", "star/38"), ("star/c", "grid/38"), ("grid/d", "grid/38")):
+        Path("new", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(sample / f"{picture}.png", f"new/{name}.png")
+    with pytest.warns(package.RfbofWarning, match="identical"):
+        assert package.evaluate(default_model, "new").labels.tolist() == ["star"]
+
+
+def test_copy_to_takes_no_blank_picture_and_none_of_its_own_copies(default_model, photos):
+    Image.new("RGB", (99, 99)).save(photos / "blank.png")
+    for _ in range(2):
+        assert len(rows(rfbof("predict", default_model, photos, "--copy-to", photos / "sorted").stdout)) == 25
+    assert not list(photos.glob("sorted/*/blank.png"))

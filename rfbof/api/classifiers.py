@@ -18,7 +18,8 @@ from rfbof.methods.look_alikes import prepare
 from rfbof.methods.model import Model, as_model
 from rfbof.methods.presets import choose
 from rfbof.methods.training import Holding, train_model
-from rfbof.report.review import Outputs, evaluation_review, training_review
+from rfbof.report.outputs import Outputs
+from rfbof.report.review import evaluation_review, training_review
 
 
 def train(
@@ -90,6 +91,7 @@ def train(
     outputs = Outputs.checked(csv, html)
     settings, seed, source, folder = choose("train", preset, config, method, overrides, place)
     whole = open_dataset(source, folder).labelled()
+    outputs.check_nothing_is_lost(dataset, whole)
     announce_dataset(whole, whole.with_role(TRAIN))
     with use_jobs(jobs):
         pictures = distinct(whole).with_role(TRAIN)
@@ -167,6 +169,7 @@ def evaluate(
         class_folders=class_folders,
     )
     whole = open_dataset(DatasetSettings.of(**place), Path()).labelled()
+    outputs.check_nothing_is_lost(dataset, whole)
     pictures = whole.with_role(TEST)
     announce_dataset(whole, pictures)
     training_part = whole.keep(example for example in whole.examples if example.role == TRAIN)

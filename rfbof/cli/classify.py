@@ -80,13 +80,19 @@ def _write_json(pictures: Iterable[list[Row]]) -> None:
     sys.stdout.write("\n]\n")
 
 
-def _copying(pictures: Iterable[list[Row]], target: Path) -> Iterator[list[Row]]:
+def _outside(images: list[str], target: Path) -> list[str]:
+    """Without the copies that an earlier run left in the target, unless those are all that was named."""
+    folder = target.resolve()
+    return [image for image in images if Path(image).parent.resolve().parent != folder] or images
+
+
+def _copying(pictures: Iterable[list[Row]], target: Path, n_classes: int) -> Iterator[list[Row]]:
     from rfbof.api.sorting import copy_into
 
     copied = unsure = 0
     for rows in pictures:
-        image, label, _ = rows[0]
-        if label is None:
+        image, label, confidence = rows[0]
+        if label is None or confidence <= round(1 / n_classes, 4):  # A blank picture's classes all tie.
             unsure += 1
         else:
             copy_into(Path(image), label, target)
@@ -132,6 +138,7 @@ def predict(
     failures = Failures()
     if copy_to:
         check_writable(copy_to)
+        images = _outside(images, copy_to)
 
     def likeliest(prediction: Prediction) -> list[Row]:
         rows = []
@@ -144,7 +151,7 @@ def predict(
     write = _write_json if as_json else _write_csv
     with use_jobs(jobs):
         pictures: Iterable[list[Row]] = map(likeliest, failures.skipping(loaded.stream(images)))
-        write(_copying(pictures, copy_to) if copy_to else pictures)
+        write(_copying(pictures, copy_to, len(loaded.classes)) if copy_to else pictures)
     failures.finish()
 
 

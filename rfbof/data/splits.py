@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_serializer, model_validator
 
-from rfbof.core.errors import RfbofError
+from rfbof.core.errors import RfbofError, counted
 from rfbof.core.schema import Count, Settings, Whole
 from rfbof.core.seeds import derive_seed, generator
 from rfbof.data.datasets import Dataset, Example
@@ -69,7 +69,7 @@ def check_class_sizes(dataset: Dataset, settings: SplitSettings) -> None:
     for name in dataset.classes:
         if counts[name] < needed:
             raise RfbofError(
-                f"The class '{name}' has {counts[name]} images and needs {needed}: {why}. "
+                f"The class '{name}' has {counted(counts[name], 'image')} and needs {needed}: {why}. "
                 f"Lower {key}, or leave the class out of dataset.classes."
             )
 

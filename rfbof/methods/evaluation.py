@@ -12,7 +12,7 @@ from rfbof.core.progress import announce, track
 from rfbof.data.datasets import Dataset
 from rfbof.data.images import Reader
 from rfbof.data.names import respellings
-from rfbof.data.screening import with_digests
+from rfbof.data.screening import distinct
 from rfbof.methods.answers import Answers
 from rfbof.methods.fingerprints import Fingerprint, sketch
 from rfbof.methods.model import Model
@@ -63,7 +63,9 @@ def _in_models_spelling(dataset: Dataset, model: Model) -> Dataset:
 
 def _without_training_pictures(dataset: Dataset, model: Model) -> Dataset:
     trained_on = set(model.training_digests)
-    dataset = with_digests(dataset)
+    dataset = distinct(dataset)
+    if not dataset.examples:
+        raise RfbofError("No picture is left to score.")
     new = [example for example in dataset.examples if example.digest not in trained_on]
     total = len(dataset.examples)
     if not new:
@@ -80,7 +82,9 @@ def _twins(model: Model, dataset: Dataset, fingerprints: list[Fingerprint]) -> d
     numbers = {name: number for number, name in enumerate(model.classes)}
     labels = np.array([numbers.get(example.label, len(numbers)) for example in dataset.examples])
     links = model.gallery.look_alikes(fingerprints, labels)
-    return {query: model.training_digests[row] for query, row in links[::-1].tolist()}
+    twins = {query: model.training_digests[row] for query, row in links[::-1].tolist()}
+    trained_on = set(model.training_digests)
+    return twins | {row: one.digest for row, one in enumerate(dataset.examples) if one.digest in trained_on}
 
 
 def evaluate_model(model: Model, dataset: Dataset, trained_groups: Collection[str] = ()) -> Tested:

@@ -79,9 +79,8 @@ def _group(dataset: Dataset, settings: PictureSettings, cache: Cache, *, skip_un
     found = [members for members in members_of(join_linked(alone, links.pairs)) if len(members) > 1]
     if found:
         images, groups = counted(sum(map(len, found)), "image"), counted(len(found), "group")
-        announce(
-            f"  Look-alikes: {images} in {groups}, the largest of {max(map(len, found))}. Each group stays together."
-        )
+        promise = "" if dataset.is_split else " Each group stays together."
+        announce(f"  Look-alikes: {images} in {groups}, the largest of {max(map(len, found))}.{promise}")
     else:
         announce("  Look-alikes: none")
     groups_joined = join_linked(dataset.groups(dataset.examples), links.pairs).tolist()

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from rfbof.classifiers.calibration import HeldOut, calibrate, class_sizes
-from rfbof.core.errors import abridged, warn
+from rfbof.core.errors import abridged, counted, warn
 from rfbof.core.progress import bar
 from rfbof.core.seeds import generator
 from rfbof.core.stages import Memory
@@ -26,7 +26,7 @@ Holding = Literal["nothing", "enough", "everything"]
 MOST_FOLDS = 5
 LEAST_GROUPS = 3  # In the typical class. With two, each fold learns from half as much as the model does.
 ENOUGH_HELD_OUT, ENOUGH_OF_A_CLASS = 400, 5  # More folds than these need would cost time and change little.
-IF_ALIKE = "If new pictures will look as alike as these do, --set dataset.look_alikes=false treats each by itself."
+IF_ALIKE = "If look-alikes were found, and new pictures will be as alike, --set dataset.look_alikes=false parts them."
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _enough_folds(folds: np.ndarray, labels: np.ndarray) -> int:
     return int(folds.max()) + 1
 
 
-def _can_estimate(pictures: LabelledPictures, classes: Sequence[str]) -> bool:
+def _can_estimate(pictures: LabelledPictures, folds: np.ndarray, classes: Sequence[str]) -> bool:
     """Says what stands in the way, or which classes the estimate cannot speak for."""
     n_groups = groups_by_class(pictures.labels, pictures.groups)
     n_pictures = np.bincount(pictures.labels)
@@ -67,7 +67,9 @@ def _can_estimate(pictures: LabelledPictures, classes: Sequence[str]) -> bool:
             )
         return False
     if unchecked := [repr(classes[label]) for label in np.flatnonzero(n_groups == 1).tolist()]:
-        warn(f"The estimate leaves out {abridged(unchecked, 6)}: one picture or one group cannot be held out.")
+        others = int(np.sum((folds < 0) & (n_groups[pictures.labels] > 1)))
+        also = f" That takes in {counted(others, 'image')} of other classes, in the same groups." if others else ""
+        warn(f"The estimate leaves out {abridged(unchecked, 6)}: one picture or one group cannot be held out.{also}")
     return True
 
 
@@ -120,7 +122,7 @@ class _CrossValidation:
 
 def train_model(method: Method, pictures: LabelledPictures, classes: Sequence[str], holding: Holding) -> Trained:
     folds = _deal(pictures)
-    has_estimate = holding != "nothing" and _can_estimate(pictures, classes)
+    has_estimate = holding != "nothing" and _can_estimate(pictures, folds, classes)
     # A classifier calibrates itself on its training vectors. A part that saw the labels makes those look too easy.
     must_recalibrate = any(part.uses_labels for part in method.part_settings)
     n_folds = 0

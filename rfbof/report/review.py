@@ -1,16 +1,13 @@
 """What `train` and `evaluate` write with --csv and --html: every answer, with the likely wrong labels first."""
 
 import io
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from rfbof.core.errors import RfbofError
-from rfbof.core.files import check_output, write_text
 from rfbof.core.spreadsheet import write_rows
 from rfbof.core.threads import parallel_map
 from rfbof.data.datasets import Dataset
@@ -105,7 +102,7 @@ def training_review(model: Model, answers: Answers, look_alikes: Sequence[np.nda
     )
     return Review(
         title="Held-out answers for the training pictures",
-        sentences=[*sentences, "Each picture was answered by a model that saw neither it nor its look-alikes."],
+        sentences=[*sentences, "Each answer is from a model that saw neither the picture nor its look-alikes."],
         answers=answers,
         reading=model.encoder.reading,
         look_alike_heading="group",
@@ -134,42 +131,3 @@ def evaluation_review(model: Model, tested: Tested, training_part: Dataset) -> R
         look_alike_title="Look-alikes of training pictures",
         look_alikes=list(by_twin.values()),
     )
-
-
-@dataclass(frozen=True)
-class Outputs:
-    csv: Path | None
-    html: Path | None
-
-    @classmethod
-    def checked(cls, csv: str | os.PathLike[str] | None, html: str | os.PathLike[str] | None) -> Self:
-        """Refuse, before the long work, a place that cannot be written or that holds something else."""
-        outputs = cls(Path(csv) if csv else None, Path(html) if html else None)
-        if outputs.html:
-            check_output(outputs.html, "--html", (".html", ".htm"))
-        if outputs.csv:
-            check_output(outputs.csv, "--csv", (".csv",))
-            if outputs.csv.exists() and not _is_ours(outputs.csv):
-                raise RfbofError(
-                    f"--csv would replace {outputs.csv}, which is not a list of answers. Choose another name."
-                )
-            if outputs.html and outputs.csv.resolve() == outputs.html.resolve():
-                raise RfbofError("--csv and --html name the same file.")
-        return outputs
-
-    @property
-    def are_wanted(self) -> bool:
-        return bool(self.csv or self.html)
-
-    def write(self, review: Review) -> None:
-        if self.csv:
-            write_text(self.csv, review.csv())
-        if self.html:
-            write_text(self.html, review.page())
-
-
-def _is_ours(path: Path) -> bool:
-    """So that a label file is never replaced. An empty file holds nothing to lose."""
-    with path.open("rb") as file:
-        start = file.read(200)
-    return not start or start.startswith(",".join(COLUMNS).encode())
