@@ -55,6 +55,8 @@ def test_a_run_scores_every_method_as_a_search_engine(photos, similarity):
     rfbof(
         "run",
         write_config(methods=methods, splits={"folds": 2}, retrieval={"top": 4, "similarity": similarity}),
+        "--set",
+        "dataset.look_alikes=false",  # A group would make the folds uneven.
         "--out",
         ".",
     )

@@ -22,7 +22,9 @@ def test_the_interval_is_wilsons_on_the_groups():
     expected = stats.binomtest(10, 40).proportion_ci(method="wilson")
     arguments = np.arange(120) // 60, is_wrong, np.arange(120) // 3, 2, 5
     assert estimate_error(*arguments, trained_share=1).interval == pytest.approx(tuple(expected))
-    assert estimate_error(*arguments, trained_share=0.64).interval == pytest.approx((0.8 * expected.low, expected.high))
+    # Two folds that each learn from half: a third of the observations, and a lower end that allows for more learning.
+    alone = np.arange(120) // 60, is_wrong, np.arange(120), 2, 2
+    assert estimate_error(*alone, trained_share=0.5).interval == pytest.approx((expected.low * 0.5**0.5, expected.high))
 
 
 def test_two_pictures_a_class_get_no_number(sample):

@@ -26,10 +26,14 @@ class Estimate(Record):
     correct: tuple[int, ...] = ()
 
 
-def _interval(error: float, weights: np.ndarray, groups: np.ndarray, trained_share: float) -> tuple[float, float]:
+def _interval(
+    error: float, weights: np.ndarray, groups: np.ndarray, folds: int, trained_share: float
+) -> tuple[float, float]:
     """A group's pictures are right or wrong together, so each group is one observation, weighted by its size."""
     group_weights = np.bincount(groups, weights)
     observations = group_weights.sum() ** 2 / np.square(group_weights).sum()
+    # The folds share training pictures, so their answers are not independent. This is Nadeau and Bengio's allowance.
+    observations /= 1 + folds * (1 - trained_share) / trained_share
     low, high = wilson_interval(error, observations)
     # The model has learned from more pictures than any fold did, so it may be better than they were.
     return low * trained_share**LEARNING_RATE, high
@@ -47,8 +51,8 @@ def estimate_error(
         balanced_error=balanced,
         n_images=len(labels),
         folds=folds,
-        interval=_interval(error, np.ones(len(labels)), groups, trained_share),
-        balanced_interval=_interval(balanced, 1 / held_out[labels], groups, trained_share),
+        interval=_interval(error, np.ones(len(labels)), groups, folds, trained_share),
+        balanced_interval=_interval(balanced, 1 / held_out[labels], groups, folds, trained_share),
         n_groups=len(np.unique(groups)),
         held_out=tuple(held_out.tolist()),
         correct=tuple(np.bincount(labels[~is_wrong], minlength=n_classes).tolist()),

@@ -80,11 +80,11 @@ def train_and_predict() -> None:
 
 
 def look_alikes() -> None:
-    """`train` with its estimate, where the pictures are photos and where they are many."""
+    """What grouping adds to `train`, where the pictures are photos and where they are many."""
 
-    def compare(name: str, pictures: Pictures) -> None:
+    def compare(name: str, pictures: Pictures, *options: str) -> None:
         paths, labels = zip(*pictures, strict=True)
-        command = *RFBOF, "train", _csv("alike.csv", paths, labels), "-o", cache_folder() / "model.rfbof"
+        command = *RFBOF, "train", _csv("alike.csv", paths, labels), "-o", cache_folder() / "model.rfbof", *options
         ungrouped = process(*command, "--set", "dataset.look_alikes=false")
         grouped = process(*command)
         row(
@@ -95,7 +95,7 @@ def look_alikes() -> None:
 
     process(*RFBOF, "train", "sample", "-o", cache_folder() / "model.rfbof")
     compare("500 Corel images", draw("corel", 50, 0, seed=0)[0])
-    compare("50,000 Fashion-MNIST images", fashion_mnist(cache_folder(), "train", 50_000))
+    compare("50,000 Fashion-MNIST images, one fit", fashion_mnist(cache_folder(), "train", 50_000), "--no-estimate")
 
 
 def runner() -> None:
