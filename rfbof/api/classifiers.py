@@ -8,7 +8,7 @@ from rfbof.core.cache import Cache
 from rfbof.core.threads import use_jobs
 from rfbof.data.names import TEST, TRAIN
 from rfbof.data.opening import DatasetSettings, locate, open_dataset
-from rfbof.data.screening import distinct, with_digests
+from rfbof.data.screening import distinct
 from rfbof.data.summary import announce_dataset
 from rfbof.methods.answers import Answers
 from rfbof.methods.config_file import ConfigSource
@@ -176,5 +176,5 @@ def evaluate(
     with use_jobs(jobs):
         tested = evaluate_model(model, pictures, {example.group for example in training_part.examples} - {""})
         if outputs.are_wanted:
-            outputs.write(evaluation_review(model, tested, with_digests(training_part)))
+            outputs.write(evaluation_review(model, tested, training_part))
     return tested.evaluation

@@ -92,11 +92,9 @@ def evaluate_model(model: Model, dataset: Dataset, trained_groups: Collection[st
     dataset = _without_training_pictures(_in_models_spelling(dataset, model), model)
 
     def fingerprint(reader: Reader) -> Fingerprint | None:
-        return (
-            model.gallery.collection.fingerprinter.take(sketch(reader, model.encoder.reading))
-            if model.gallery
-            else None
-        )
+        if not model.gallery:
+            return None
+        return model.gallery.collection.fingerprinter.take(sketch(reader, model.encoder.reading))
 
     examples = []
     rows = []

@@ -94,9 +94,13 @@ class _CrossValidation:
             done += len(batch)
 
     @property
+    def answered_rows(self) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self.probabilities[:, 0]))
+
+    @property
     def trained_share(self) -> float:
         """The part of the pictures that a fold learned from."""
-        return 1 - np.count_nonzero(~np.isnan(self.probabilities[:, 0])) / self.n_folds / len(self.scores)
+        return 1 - len(self.answered_rows) / self.n_folds / len(self.scores)
 
     def recalibrated(self, model: Model, is_balanced: bool) -> Model:
         """With its confidence fitted on these scores. The held-out probabilities follow."""
@@ -112,7 +116,7 @@ class _CrossValidation:
         return model.model_copy(update={"classifier": model.classifier.model_copy(update={"calibration": calibration})})
 
     def estimate(self) -> Estimate:
-        rows = np.flatnonzero(~np.isnan(self.probabilities[:, 0]))
+        rows = self.answered_rows
         labels = self.pictures.labels[rows]
         is_wrong = self.probabilities[rows].argmax(axis=1) != labels
         return estimate_error(

@@ -12,6 +12,7 @@ from rfbof.core.spreadsheet import write_rows
 from rfbof.core.threads import parallel_map
 from rfbof.data.datasets import Dataset
 from rfbof.data.images import Reading
+from rfbof.data.screening import with_digests
 from rfbof.methods.answers import Answers
 from rfbof.methods.evaluation import Tested
 from rfbof.methods.model import Model
@@ -115,6 +116,8 @@ def training_review(model: Model, answers: Answers, look_alikes: Sequence[np.nda
 def evaluation_review(model: Model, tested: Tested, training_part: Dataset) -> Review:
     """A look-alike is shown beside its training picture if the dataset has that. A model holds no paths."""
     scored, answers, twins = tested
+    if twins:  # Digests take a read of every training file.
+        training_part = with_digests(training_part)
     training_rows = {example.digest: row for row, example in enumerate(training_part.examples)}
     by_twin: dict[str, list[Shown]] = {}
     for row, digest in sorted(twins.items()):
