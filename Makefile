@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 RFBOF = $(BIN)/rfbof
 
-.PHONY: demo test lint reproduce study best honesty bench
+.PHONY: demo test lint reproduce study best honesty retrieval bench
 
 demo: $(VENV)/.has-rfbof  ## A short run on generated pictures.
 	$(RFBOF) run configs/demo.yaml
@@ -32,6 +32,9 @@ best: $(VENV)/.has-rfbof  ## The most accurate recipes.
 
 honesty: $(VENV)/.has-bench  ## Are the estimate and the confidence true?
 	$(BIN)/python -m scripts.honesty $(ONLY)
+
+retrieval: $(VENV)/.has-bench  ## Does search find copies, and duplicates only those?
+	$(BIN)/python -m scripts.retrieval $(ONLY)
 
 bench: $(VENV)/.has-bench  ## Each path beside its fastest peer.
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m scripts.bench $(ONLY)

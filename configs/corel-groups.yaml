@@ -1,7 +1,7 @@
 # Each feature group of the retrieval paper alone and left out, on all of Corel-1k. Nothing is chosen from this.
 dataset: {name: corel1k}
 splits: {folds: 10}
-retrieval: {top: 20}
+retrieval: {top: 20, keypoints: false}
 methods:
   only colour_moments:
     type: global

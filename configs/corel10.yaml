@@ -5,4 +5,4 @@ splits: {folds: 10}
 classifier: {type: forest, trees: 500}
 methods:
   global: {type: global}
-retrieval: {top: 20}
+retrieval: {top: 20, keypoints: false}

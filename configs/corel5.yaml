@@ -6,7 +6,7 @@ splits: {folds: 10}
 classifier: {type: forest, trees: 500}
 methods:
   global: {type: global}
-retrieval: {top: 20}
+retrieval: {top: 20, keypoints: false}
 reference: {global: 0.06}
 reference_matrix:
   classes: [Africa, Beach, Transportation, Architecture, Dinosaur]

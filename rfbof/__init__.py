@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "api.classifiers": ("evaluate", "train"),
     "api.experiments": ("run",),
-    "api.indexes": ("build_index",),
+    "api.indexes": ("build_index", "find_duplicates"),
     "core.errors": ("RfbofError", "RfbofWarning"),
     "descriptors.bags": ("Bag",),
     "descriptors.sift": ("dense_sift",),
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rfbof.api.classifiers import train as train
     from rfbof.api.experiments import run as run
     from rfbof.api.indexes import build_index as build_index
+    from rfbof.api.indexes import find_duplicates as find_duplicates
     from rfbof.core.errors import RfbofError as RfbofError
     from rfbof.core.errors import RfbofWarning as RfbofWarning
     from rfbof.descriptors.bags import Bag as Bag

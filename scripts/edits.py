@@ -1,9 +1,10 @@
 """The edits by which people and their tools make copies of a picture."""
 
 import io
+import string
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 
 def crop(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -32,3 +33,41 @@ def recompress(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 EDITS = (crop, turn, mirror, expose, recompress)
+
+
+def crop_to_quarter(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    left, top = rng.uniform(0, 0.5, 2)
+    box = np.array([left, top, left + 0.5, top + 0.5]) * (2 * picture.size)
+    return picture.crop(box.astype(int).tolist())
+
+
+def turn_right_angle(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    return picture.rotate(rng.choice([90, 270]), expand=True)
+
+
+def turn_30_degrees(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    return picture.rotate(rng.choice([-30, 30]), Image.Resampling.BILINEAR, expand=bool(rng.integers(2)))
+
+
+def halve_and_recompress(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    file = io.BytesIO()
+    picture.reduce(2).save(file, "JPEG", quality=30)
+    return Image.open(file)
+
+
+def screenshot(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
+    """A 1280×800 window of text, in which the picture is 320 to 640 pixels long."""
+    window = Image.new("RGB", (1280, 800), "white")
+    draw = ImageDraw.Draw(window)
+    draw.rectangle((0, 0, 1280, 60), fill=(50, 54, 60))
+    draw.rectangle((0, 60, 200, 800), fill=(228, 232, 238))
+    for top in range(80, 780, 26):
+        words = ("".join(rng.choice(list(string.ascii_lowercase), size)) for size in rng.integers(2, 9, 24))
+        draw.text((220, top), " ".join(words)[: rng.integers(40, 130)], fill="black", font_size=15)
+    shown = ImageOps.contain(picture, (int(rng.integers(320, 641)),) * 2)
+    window.paste(shown, (int(rng.integers(210, 1270 - shown.width)), int(rng.integers(70, 790 - shown.height))))
+    return window
+
+
+# What `search` and `duplicates` are measured on.
+HARD_EDITS = (crop_to_quarter, turn_right_angle, turn_30_degrees, mirror, halve_and_recompress, screenshot)

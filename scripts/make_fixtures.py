@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -47,8 +48,8 @@ def main() -> None:
             config = {"descriptors": DESCRIPTORS, "methods": {"only": method}}
             if name.endswith(".index"):
                 index = rfbof.build_index(pictures, folder / name, config=config).index
-                index.model_copy(update={"root": "pictures"}).save(folder / name)
-                expected[name] = [match.distance for match in index.search([query], 5)[0]]
+                replace(index, root="pictures").save(folder / name)
+                expected[name] = [match.distance for match in index.search([query], 5, "soft")[0]]
             else:
                 (model := rfbof.train(pictures, config=config)).save(folder / name)
                 expected[name] = model.predict_proba([query])[0].tolist()

@@ -43,9 +43,8 @@ def subclasses(kind):
 def test_every_config_key_is_documented():
     page = (REPOSITORY / "docs/config.md").read_text()
     ours = [kind for kind in subclasses(Settings) if kind.__module__.startswith("rfbof.")]
-    kinds = [
-        kind for kind in ours if kind.__name__[0] != "_" and kind.__name__ not in ("Block", "Reading", "WindowSettings")
-    ]
+    internal = ("Block", "Extent", "Manifest", "Network", "Plan", "Reading", "WindowSettings")
+    kinds = [kind for kind in ours if kind.__name__[0] != "_" and kind.__name__ not in internal]
     assert config.Config in kinds
     assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in page and key != "extractor"] == []
 
@@ -72,7 +71,7 @@ def test_a_public_name_documents_its_arguments_and_its_example_runs(name):
     result = doctest.DocTestRunner().run(example)
     assert (result.failed, result.attempted > 0) == (0, True)
 
-    if not (inspect.isclass(public) and issubclass(public, Exception | Record)):
+    if not (inspect.isclass(public) and issubclass(public, Exception | Record | rfbof.Index)):
         section = text.partition("Parameters\n----------\n")[2].partition("\n\n")[0]
         documented = [line.partition(" :")[0].split(", ") for line in section.splitlines() if line[0] != " "]
         assert sorted(chain(*documented)) == sorted(inspect.signature(public).parameters)

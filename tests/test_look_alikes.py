@@ -14,7 +14,7 @@ from rfbof.data.images import Reader, Reading
 from rfbof.descriptors.keypoints import sparse_sift
 from rfbof.methods import likeness
 from rfbof.methods.fingerprints import learn_fingerprinter, sketch
-from rfbof.methods.geometry import shortlist
+from rfbof.methods.inverted_file import invert, shortlist
 from tests.helpers import refusal, rfbof, rows, scenery, write_config
 
 EDITS = {
@@ -94,8 +94,17 @@ def test_the_shortlist_matches_sorting_every_score():
     words = np.array([2, 2, 7, 11, 29], np.int32)
     starts = np.concatenate([[0], has_word.sum(axis=1).cumsum()])
     scores = rarity[[2, 7, 11, 29]] @ has_word[[2, 7, 11, 29]] / lengths
-    found = shortlist(words, starts, np.nonzero(has_word)[1].astype(np.int32), rarity, lengths, scores.argmax(), 6)
+    found, their_scores = shortlist(
+        words, starts, np.nonzero(has_word)[1].astype(np.int32), rarity, lengths, scores.argmax(), 6
+    )
     assert sorted(found) == sorted(np.argsort(-scores)[1:7])
+    assert their_scores == pytest.approx(scores[found])
+
+
+@pytest.mark.kernels
+def test_the_inverted_file_lists_a_picture_once_for_each_word():
+    word_starts, owners = invert(np.int32([0, 3, 3, 5]), np.int32([0, 2, 2, 2, 3]), 5)
+    assert (word_starts.tolist(), owners.tolist()) == ([0, 1, 1, 3, 4, 4], [0, 0, 2, 2])
 
 
 def save_scenes(folder, seeds, edits=()):

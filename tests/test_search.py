@@ -1,21 +1,24 @@
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 from sklearn.metrics import average_precision_score
 
 from rfbof import build_index, load_index
 from rfbof.classifiers.space import fit_space
 from rfbof.descriptors.layout import Block
 from rfbof.experiment.retrieval import score_ranking
-from rfbof.search.ranking import FILTERS, Collection, class_starts
-from tests.helpers import copy_sample, refusal, rfbof, rows, write_config
+from rfbof.search import segments
+from rfbof.search.codes import fit_coder, nearest_codes
+from rfbof.search.distances import Distances
+from rfbof.search.ranking import Query, Ranker
+from rfbof.search.segments import Segments, in_memory
+from rfbof.search.settings import FILTERS
+from tests.helpers import copy_sample, refusal, rfbof, rows, scenery, write_config
 from tests.twins import final_nodes
 
 LAYOUT = [Block(name="a", width=5, kind="mixed"), Block(name="b", width=37, kind="histogram", weight=2)]
@@ -26,14 +29,50 @@ LAYOUT = [Block(name="a", width=5, kind="mixed"), Block(name="b", width=37, kind
 def test_ranking_equals_sorting_everything(n_rows, top, by, seed):
     rng = np.random.default_rng(seed)
     vectors, query = rng.random((n_rows, 42), np.float32), rng.random(42, np.float32)
-    labels, beliefs = np.sort(rng.integers(5, size=n_rows)), rng.permutation([0.5, 0.25, 0.25, 0])
+    labels, probabilities = rng.integers(-1, 4, size=n_rows), rng.permutation([0.5, 0.25, 0.25, 0])
     space = fit_space(vectors, LAYOUT)
     gaps = space.embed(vectors) - space.embed(query[None])
     distances = np.linalg.norm(gaps[:, :5], axis=1) + np.linalg.norm(gaps[:, 5:], axis=1)
-    tier = {"none": 0 * labels, "hard": labels != beliefs.argmax(), "soft": -np.append(beliefs, -1)[labels]}[by]
-    found, their_distances = Collection(vectors, class_starts(labels, 4), space).rank(query, beliefs, by, top)
-    assert found.tolist() == np.lexsort((distances, tier))[:top].tolist()
-    assert their_distances == pytest.approx(distances[found], rel=1e-4)
+    tier = {
+        "none": 0 * labels,
+        "hard": labels != probabilities.argmax(),
+        "soft": -np.append(probabilities, -1)[labels],
+        "auto": -np.append(probabilities, 0.5)[labels],
+    }[by]
+    ranker = Ranker(Distances(in_memory([""] * n_rows, {"labels": labels, "vectors": vectors}), space), 4)
+    (found,) = ranker.rank([Query(query, probabilities)], by, top)
+    assert found.rows.tolist() == np.lexsort((distances, tier))[:top].tolist()
+    assert found.distances == pytest.approx(distances[found.rows], rel=1e-4)
+
+
+@pytest.mark.kernels
+def test_the_first_pass_equals_sorting_every_code(monkeypatch):
+    monkeypatch.setattr(segments, "MOST_ROWS", 1100)
+    rng = np.random.default_rng(0)
+    codes, queries = (rng.integers(-127, 128, (count, 128), np.int8) for count in (6000, 130))
+    labels, tiers, gone = rng.integers(-1, 30, 6000, np.int32), rng.integers(40, size=(130, 31)), np.arange(0, 6000, 3)
+    stored = Segments(in_memory([""] * 6000, {"labels": labels, "codes": codes}).parts, gone)
+    for query, own_tiers, found in zip(queries, tiers, nearest_codes(stored, queries, tiers, 250), strict=True):
+        keys = own_tiers[labels] * 10**8 + np.square(codes - query.astype(int)).sum(axis=1)
+        assert keys[found].tolist() == np.sort(np.delete(keys, gone))[:250].tolist()
+        assert not np.isin(found, gone).any()
+
+
+@pytest.mark.parametrize("by", FILTERS)
+def test_codes_keep_the_exact_ranking_of_clustered_vectors(by):
+    rng = np.random.default_rng(0)
+    vectors = (rng.random((50, 42))[rng.integers(50, size=3005)] + 0.2 * rng.random((3005, 42))).astype(np.float32)
+    space = fit_space(vectors, LAYOUT)
+    coder = fit_coder(vectors, space)
+    content = {
+        "labels": rng.integers(-1, 2, 3000, np.int32),
+        "vectors": vectors[5:],
+        "codes": coder.codes(vectors[5:], space),
+    }
+    stored = in_memory([""] * 3000, content)
+    queries = [Query(vector, np.array([0.3, 0.7])) for vector in vectors[:8]]
+    coded, exact = (Ranker(Distances(stored, space, one), 2).rank(queries, by, 20) for one in (coder, None))
+    assert [one.rows.tolist() for one in coded] == [one.rows.tolist() for one in exact]
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=60).filter(any))
@@ -75,7 +114,7 @@ def test_a_run_scores_every_method_as_a_search_engine(photos, similarity):
 )
 def test_a_picture_finds_itself_and_then_its_class(photos, options):
     rfbof("index", photos, "-o", "index", *options)
-    found = rows(rfbof("search", "index", photos / "rings/03.png", "--top", 9).stdout)
+    found = rows(rfbof("search", "index", photos / "rings/03.png", "--top", 9, "--filter", "soft").stdout)
     assert list(found[0]) == ["query", "rank", "image", "label", "distance"]
     assert (Path(found[0]["image"]), float(found[0]["distance"])) == ((photos / "rings/03.png").resolve(), 0)
     assert [row["label"] == "rings" for row in found] == [True] * 8 + [False]
@@ -95,67 +134,72 @@ def test_an_unlabelled_folder_has_no_filter(photos):
     assert "labels of at least 2 classes" in refusal("index", photos / "star", "-o", "index", "--method", "tn")
 
 
-def test_indexing_again_describes_only_what_changed_and_equals_a_fresh_index(photos, sample):
-    rfbof("index", photos, "-o", "index", "--method", "global")
-    assert "0 new or changed, 24 unchanged, 0 removed" in rfbof("index", photos, "-o", "index").stdout
-    (photos / "grid/00.png").unlink()
-    Image.open(photos / "star/01.png").rotate(180).save(photos / "star/01.png")
-    copy_sample(sample, photos, ["cross"], 2)
-    shutil.move(photos / "rings/05.png", photos / "cross/moved.png")
-    assert "3 new or changed, 22 unchanged, 2 removed" in rfbof("index", photos, "-o", "index").stdout
-    rfbof("index", photos, "-o", "fresh", "--method", "global")
-    updated, fresh = load_index("index"), load_index("fresh")
-    assert updated.search([sample / "star/30.png"], 25) == fresh.search([sample / "star/30.png"], 25)
-
-
-def test_a_codebook_from_a_few_pictures_is_learned_again_for_many(sample):
-    copy_sample(sample, Path("d"), ["star"], 2)
-    build_index("d", "index", method="kmeans", overrides=["methods.kmeans.words=9"])
-    copy_sample(sample, Path("d"), ["grid"], 3)
-    assert build_index("d", "index").reused == 2
-    copy_sample(sample, Path("d"), ["rings"], 20)
-    assert build_index("d", "index").reused == 0
-
-
-def test_unreadable_pictures_are_named_and_the_rest_handled(photos):
-    (photos / "star/00.png").write_bytes(b"")
-    assert "star/00.png" in rfbof("index", photos, "-o", "index", code=1).stderr
-    assert len(load_index("index").images) == 23
-    result = rfbof("search", "index", photos / "star", "--top", 1, code=1)
-    assert (len(rows(result.stdout)), "star/00.png" in result.stderr) == (7, True)
-
-
-def test_a_kill_while_writing_leaves_the_old_index_whole(photos):
-    rfbof("index", photos, "-o", "index", "--method", "global")
-    before = Path("index").read_bytes()
-    (photos / "star/00.png").unlink()
-    code = (
-        "import os, numpy, rfbof; numpy.lib.format.write_array = lambda *a, **k: os.kill(os.getpid(), 9); "
-        "rfbof.build_index('photos', 'index')"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
-    assert Path("index").read_bytes() == before
-    assert "23 images" in rfbof("index", photos, "-o", "index").stdout
-
-
-def test_a_damaged_index_is_refused(photos):
-    rfbof("index", photos, "-o", "index", "--method", "global")
-    Path("index").write_bytes(Path("index").read_bytes()[:-500])
-    assert "damaged index" in refusal("search", "index", photos)
-    assert "damaged index" in refusal("index", photos, "-o", "index")
-    rfbof("index", photos, "-o", "index", "--fresh")
-
-
-def test_a_forest_codebook_is_learned_again_for_new_classes(photos, sample):
-    build_index(photos, "index", method="tn", overrides=["methods.tn.trees=5"])
-    copy_sample(sample, photos, ["cross"])
-    assert build_index(photos, "index").index.encoder.parts["tn"].vocabulary.trees.n_classes == 4
-    assert "--preset" in refusal("index", photos, "-o", "index", "--set", "classifier.type=svm")
-
-
 def test_a_tint_does_not_blow_up_distances_among_grey_pictures(photos):
     for path in photos.glob("*/*"):
         Image.open(path).convert("L").save(path)
     tinted = np.asarray(Image.open(photos / "star/00.png").convert("RGB")) + np.uint8([0, 0, 1])
     (found,) = build_index(photos, "index", method="global").index.search([tinted], 24, "none")
     assert found[-1].distance < 50
+
+
+def by_year(sample, count=40):
+    """Five subjects, each spread evenly over three years."""
+    for path in sample.glob("*/*"):
+        if (number := int(path.stem)) < count:
+            (folder := Path(f"years/{2020 + number % 3}")).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / f"{path.parent.name}-{path.name}")
+    return Path("years")
+
+
+@pytest.mark.parametrize("options", [(), ("--preset", "fast"), ("--method", "tn"), ("--method", "oob")], ids=str)
+def test_years_are_searched_by_likeness_alone(sample, options):
+    assert "by likeness alone" in rfbof("index", by_year(sample, 18), "-o", "index", *options).stdout
+    index = load_index("index")
+    queries = sorted(Path("years").glob("*/*"))[::6]
+    for query, found in zip(queries, index.search(queries), strict=True):
+        assert (found[0].image, found[0].relation) == (str(query.resolve()), "copy")
+        unrelated = [match.distance for match in found if not match.relation]
+        assert unrelated == sorted(unrelated)
+
+
+def test_repeat_shots_in_each_year_do_not_make_years_classes():
+    rng = np.random.default_rng(0)
+    for scene in range(60):
+        (folder := Path(f"years/{2020 + scene % 2}")).mkdir(parents=True, exist_ok=True)
+        for shot, (left, top) in enumerate(rng.integers(4, size=(4, 2))):
+            scenery(scene).crop((left, top, left + 190, top + 140)).save(folder / f"{scene}-{shot}.jpg")
+    assert not build_index("years", "index", preset="fast").index.verdict.is_used
+
+
+def test_true_classes_are_filtered_and_loose_pictures_and_copies_are_not_hidden(sample):
+    copy_sample(sample, Path("d"), ["cross", "grid", "rings", "star", "triangle"], 36)
+    scenery(0).save("d/loose.png")
+    shutil.move("d/star/00.png", "d/grid/misfiled.png")
+    assert "filters by folder" in rfbof("index", "d", "-o", "index").stdout
+    index = load_index("index")
+    new = [sample / "rings/39.png"]
+    assert [one for one in index.search(new)[0] if one.label] == index.search(new, filter="soft")[0]
+    like_loose = Image.blend(scenery(0), scenery(1), 0.45)
+    misfiled = ImageOps.mirror(Image.open(sample / "star/00.png"))
+    firsts = [Path(found[0].image).name for found in index.search([like_loose, misfiled])]
+    assert firsts == ["loose.png", "misfiled.png"]
+    assert all(match.label for match in index.search([like_loose], filter="soft")[0])
+
+
+def test_an_experiment_scores_what_search_returns(sample):
+    for part, first, count in (("train", 0, 36), ("test", 36, 4)):
+        copy_sample(sample, Path("d", part), ["cross", "grid", "star", "triangle"], count, first)
+    for number, path in enumerate(sorted(Path("d/train").glob("*/00.png"))):
+        ImageOps.mirror(Image.open(path)).rotate(90).save(Path("d/test", path.parent.name, f"0-copy{number}.png"))
+    method = {"type": "global", "classifier": {"type": "linear"}}
+    config = write_config(
+        dataset={"path": "d", "look_alikes": False}, splits=None, retrieval={}, methods={"m": method}, classifier={}
+    )
+    rfbof("run", config, "--out", "out")
+    index = build_index("d/train", "index", config={"methods": {"m": method}}).index
+    samples = rows(Path("out/retrieval_samples.csv"))
+    for query, by in {(row["query"], row["filter"]) for row in samples}:
+        scored = [Path(row["image"]).parts[-2:] for row in samples if (row["query"], row["filter"]) == (query, by)]
+        top = 1 if by == "auto" else 5  # The keypoints' words are learned from other samples.
+        assert scored[:top] == [Path(match.image).parts[-2:] for match in index.search([Path("d", query)], top, by)[0]]
+        assert by != "auto" or scored[0][1] == "00.png"

@@ -51,7 +51,7 @@ def npy(array):
 def use(name, path):
     if name in MODELS:
         return load(path).predict_proba([QUERY])[0].tolist()
-    return [match.distance for match in load_index(path).search([QUERY], 5)[0]]
+    return [match.distance for match in load_index(path).search([QUERY], 5, "soft")[0]]
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -1,4 +1,4 @@
-# What `rfbof index` uses with no options. Its vectors are short, about 5 kB an image.
+# What `rfbof index` uses with no options. Its vectors are short, under 3 kB an image.
 descriptors: {max_side: 200, step: 4, enlarge: true, sample: 5000, max_sample: 60000, root: true}
 classifier: {type: linear}
 methods:

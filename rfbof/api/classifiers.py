@@ -89,7 +89,7 @@ def train(
         class_folders=class_folders,
     )
     outputs = Outputs.checked(csv, html)
-    settings, seed, source, folder = choose("train", preset, config, method, overrides, place)
+    settings, seed, source, folder, _ = choose("train", preset, config, method, overrides, place)
     whole = open_dataset(source, folder).labelled()
     outputs.check_nothing_is_lost(dataset, whole)
     announce_dataset(whole, whole.with_role(TRAIN))

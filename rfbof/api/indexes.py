@@ -1,18 +1,28 @@
-"""Building and updating an index file."""
+"""Building and updating an index file, and finding the copies in one."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from rfbof.core.errors import RfbofError
+from rfbof.core.schema import explained
 from rfbof.core.storage import check_destination
 from rfbof.core.threads import use_jobs
 from rfbof.data.opening import locate, open_dataset
 from rfbof.data.summary import announce_dataset
 from rfbof.methods.config_file import ConfigSource
-from rfbof.methods.presets import choose
+from rfbof.methods.presets import Choice, choose
+from rfbof.search.describer import Plan
+from rfbof.search.duplicates import Duplicates, group_copies
 from rfbof.search.index import Index, load_index
-from rfbof.search.indexing import Update, update_index
+from rfbof.search.indexing import Update, sole_writer, update_index
+from rfbof.search.settings import RetrievalSettings
+
+
+def _plan(choice: Choice) -> Plan:
+    with explained(choice.retrieval, "retrieval"):
+        retrieval = RetrievalSettings.model_validate(choice.retrieval)
+    return Plan(method=choice.method.replace(mirror=False), seed=choice.seed, keypoints=retrieval.keypoints)
 
 
 def build_index(
@@ -42,7 +52,7 @@ def build_index(
     preset, config, method, overrides, jobs
         As for `train`.
     fresh : bool, default=False
-        Start again instead of updating.
+        Start again instead of updating. Without it, an update that would drop most of the pictures is refused.
     image_column, label_column, group_column, image_folder, class_folders
         As for `train`.
 
@@ -60,7 +70,7 @@ def build_index(
     0
     """
     path = Path(path)
-    check_destination(path, Index)
+    check_destination(path, "index")
     place = locate(
         dataset,
         image_column=image_column,
@@ -69,18 +79,44 @@ def build_index(
         image_folder=image_folder,
         class_folders=class_folders,
     )
-    settings, seed, source, folder = choose("index", preset, config, method, overrides, place)
-    pictures = open_dataset(source, folder)
-    announce_dataset(pictures, pictures)
-    old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
-    if old and not (preset or config or method):
-        if not overrides:
-            settings, seed = old.method, old.seed
-        elif settings.parts != old.method.parts:
-            raise RfbofError(
-                f"{path} was made with other settings. Say what --set starts from, with --preset, --method or --config."
-            )
+    choice = choose("index", preset, config, method, overrides, place)
+    plan = _plan(choice)
+    with use_jobs(jobs), sole_writer(path.resolve()):
+        pictures = open_dataset(choice.dataset, choice.folder)
+        announce_dataset(pictures, pictures)
+        old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
+        if old and not (preset or config or method):
+            if not overrides:
+                plan = old.describer.plan
+            elif plan.method.parts != old.describer.plan.method.parts:
+                raise RfbofError(
+                    f"{path} was made with other settings. "
+                    "Say what --set starts from, with --preset, --method or --config."
+                )
+        return update_index(path, pictures, plan, old)
+
+
+def find_duplicates(index: Index | str | os.PathLike[str], *, jobs: int | None = None) -> Duplicates:
+    """Find the groups of copies among an index's pictures, as `rfbof duplicates` does. Nothing is deleted.
+
+    Parameters
+    ----------
+    index : Index, str or path-like
+        An index, or its file. Its pictures must still be where they were indexed.
+    jobs : int, optional
+        As for `train`.
+
+    Returns
+    -------
+    Duplicates
+        Its `groups` are lists of copies, with the largest picture first. Each has an `image`, its `pixels` and `bytes`,
+        and whether it `is_identical` to an earlier one. `unreadable` says why any picture could not be compared.
+
+    Examples
+    --------
+    >>> import rfbof
+    >>> rfbof.find_duplicates(rfbof.build_index("sample", "shapes.index", preset="fast").index).groups
+    []
+    """
     with use_jobs(jobs):
-        update = update_index(pictures, settings.replace(mirror=False), seed, old)
-    update.index.save(path)
-    return update
+        return group_copies(index if isinstance(index, Index) else load_index(index))

@@ -11,6 +11,7 @@ from rfbof.methods.model import Model, load
 from rfbof.report.class_tables import recall_table
 from rfbof.report.markup import as_text
 from rfbof.report.sentences import estimate_sentences
+from rfbof.search.filtering import describe_verdict
 from rfbof.search.index import Index, load_index
 
 MOST_CLASSES = 50
@@ -43,12 +44,17 @@ def _model_facts(model: Model) -> list[str]:
 
 
 def _index_facts(index: Index) -> list[str]:
-    classes = [f"{name} ({count:,})" for name, count in zip(index.classes, np.diff(index.starts), strict=True)]
+    labels = index.segments.labels[index.segments.present]
+    counts = np.bincount(labels[labels >= 0], minlength=len(index.classes))
+    classes = [f"{name} ({count:,})" for name, count in zip(index.classes, counts, strict=True) if count]
+    keypoints = "none until its next update" if index.describer.plan.keypoints else "none"
     return [
-        f"Holds: {counted(len(index.images), 'image')} in {index.root}",
+        f"Holds: {counted(len(index), 'image')} in {index.root}",
         f"Classes ({len(classes)}): {abridged(classes, MOST_CLASSES) or 'none'}",
         *_encoder_facts(index.encoder),
-        f"Filter: {index.classifier.type if index.classifier else 'none'}",
+        f"Keypoints, for finding edited copies: {'yes' if index.describer.codebook else keypoints}",
+        f"Filter: {index.describer.plan.method.classifier.type if len(index.classes) > 1 else 'none'}",
+        describe_verdict(index.verdict),
     ]
 
 
@@ -57,13 +63,19 @@ def describe_file(path: Path) -> str:
         raise RfbofError(f"There is no model or index file at {path}.")
     kind = stored_kind(path)
     estimate = ""
+    version = None
     if kind == "model":
         model = load(path)
         facts = _model_facts(model)
         estimate = describe_estimate(model)
     elif kind == "index":
-        facts = _index_facts(load_index(path))
+        index = load_index(path)
+        facts = _index_facts(index)
+        if index.file:
+            index.file.mapped.check_whole()
+            version = index.file.mapped.format
     else:
         raise RfbofError(f"{path} is not an rfbof model or index. It is damaged or of another kind.")
-    lines = [f"{path}: an rfbof {kind} in format {stored_format(path)}, {path.stat().st_size / 1e6:,.1f} MB", *facts]
+    version = version or stored_format(path)
+    lines = [f"{path}: an rfbof {kind} in format {version}, {path.stat().st_size / 1e6:,.1f} MB", *facts]
     return "".join(f"{printable(line)}\n" for line in lines) + estimate

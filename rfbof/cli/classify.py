@@ -51,9 +51,8 @@ def train(dataset: str, out: Path, **options: Any) -> None:
     from rfbof.api import classifiers
     from rfbof.api.info import describe_estimate
     from rfbof.core.storage import check_destination
-    from rfbof.methods.model import Model
 
-    check_destination(out, Model)
+    check_destination(out, "model")
     if any(path and path.resolve() == out.resolve() for path in (options["csv"], options["html"])):
         raise RfbofError(f"{out} cannot be both the model and its answers. Choose another name for one.")
     model = classifiers.train(dataset, **options)

@@ -37,7 +37,10 @@ class Dataset:
         return {"train", "test"} <= {example.role for example in self.examples if example.label}
 
     def paths(self, examples: Iterable[Example] | None = None) -> list[str]:
-        return [str(self.root / example.image) for example in (self.examples if examples is None else examples)]
+        # Joined as text, since a Path for each of many pictures is slow.
+        root = "" if self.root == Path() else str(self.root)
+        chosen = self.examples if examples is None else examples
+        return [os.path.join(root, example.image) for example in chosen]  # noqa: PTH118
 
     def labels(self, examples: Sequence[Example]) -> np.ndarray:
         """Each one's place in `classes`. A picture in no class gets the place after the last."""

@@ -68,3 +68,11 @@ def random_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.r
     folds = np.empty(len(order), int)
     folds[order] = deal_folds(labels[order], groups[order], n_folds)
     return folds
+
+
+def place_in_class(labels: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's label. Sorting by it makes the classes take turns."""
+    order = np.argsort(labels, kind="stable")
+    places = np.empty(len(labels), np.intp)
+    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return places

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from pydantic import Field, FiniteFloat, model_validator
 
 from rfbof.core.errors import RfbofError
@@ -24,6 +24,7 @@ MAX_ENLARGEMENT, LEAST_ENLARGED_SIDE = 3, 16
 STRIP_ASPECT = 4  # A longer picture is shrunk only as much as one of this shape and the same height,
 STRIP_SQUARES = 4  # as long as it then has no more pixels than this many squares.
 RANGE_PICTURES = 500  # More would not move a range that is learned.
+TIME_TAGS = ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -178,6 +179,21 @@ class Reader:
                 image = appearance.on_ground(image, level)
             pixels = _resized(np.asarray(image), long_side, enlarge)
             return appearance.in_srgb(pixels, self._decoded.profile) if reading.rules > 1 else pixels
+
+    def area(self) -> int:
+        """The whole picture's number of pixels, once it has been read."""
+        assert self._decoded
+        return math.prod(self._decoded.size)
+
+    def time_taken(self) -> tuple[str, str]:
+        """Once it has been read: the camera's date and time, and the fraction of that second. Either may be empty."""
+        assert self._decoded
+        if isinstance(image := self._decoded.content, Image.Image):
+            with suppress(Exception):  # EXIF may be damaged in whatever way.
+                tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+                second, fraction = (str(tags.get(tag, "")).strip("\0 ") for tag in TIME_TAGS)
+                return second, fraction.rstrip("0") or fraction[:1]
+        return "", ""
 
     def check(self, reading: Reading) -> None:
         """Raise what `pixels` would, with less work."""

@@ -5,17 +5,12 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from rfbof.core.errors import RfbofError
-from rfbof.core.schema import Count, Settings, Whole
+from rfbof.core.schema import Settings, Whole
 from rfbof.data.splits import SplitSettings
 from rfbof.methods.recipe import Recipe
-from rfbof.search.ranking import Similarity
+from rfbof.search.settings import RetrievalSettings
 
 Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class RetrievalSettings(Settings):
-    top: Count = 20
-    similarity: Similarity = "euclidean"
 
 
 class PublishedMatrix(Settings):

@@ -14,8 +14,8 @@ from rfbof.data.images import PictureSettings
 from rfbof.data.opening import DatasetSettings, RandomClasses, check_class_count, open_dataset
 from rfbof.data.screening import distinct
 from rfbof.data.splits import Folds, Split, SplitSettings, check_class_sizes, given_split, random_split
-from rfbof.experiment.config import RetrievalSettings
 from rfbof.methods.look_alikes import prepare
+from rfbof.search.settings import RetrievalSettings
 
 
 def _content(examples: Sequence[Example]) -> list[tuple[str, str]]:

@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.cache import Cache
 from rfbof.core.progress import bar, timed
 from rfbof.core.schema import Ints1D, Record
 from rfbof.core.stages import Memory
 from rfbof.core.threads import parallel_map
-from rfbof.experiment.retrieval import Searches, SearchScorer
+from rfbof.experiment.retrieval import CopySearch, Searches, SearchScorer
 from rfbof.experiment.tasks import Task
 from rfbof.methods.encoding import Encoded, encode_batches
 from rfbof.methods.fitting import Fitted, fit_methods, labelled_pictures
 from rfbof.methods.method import Method
 from rfbof.methods.model import Model
+from rfbof.search.ranking import Query
 
 
 class Outcome(Record):
@@ -30,19 +30,21 @@ class Outcome(Record):
 class _Answers:
     """One model's answers, as the test pictures arrive."""
 
-    def __init__(self, model: Model, table: TrainingTable, task: Task, encoder_number: int) -> None:
+    def __init__(self, model: Model, task: Task, encoder_number: int, scorer: SearchScorer | None) -> None:
         self.model = model
         self.encoder_number = encoder_number
         self.labels = task.dataset.labels(task.split.test)
         self.predicted: list[int] = []
-        self.scorer = SearchScorer(model, table, len(task.split.train), task.retrieval) if task.retrieval else None
+        self.scorer = scorer
 
     def add(self, pictures: Sequence[Encoded]) -> None:
         descriptions = [picture.descriptions[self.encoder_number] for picture in pictures]
-        for description, probabilities in zip(descriptions, self.model.classify(descriptions), strict=True):
-            if self.scorer:
-                self.scorer.add(description.vector, probabilities, self.labels[len(self.predicted)])
-            self.predicted.append(probabilities.argmax())
+        probabilities = self.model.classify(descriptions)
+        if self.scorer:
+            found = zip(descriptions, probabilities, pictures, strict=True)
+            queries = [Query(description.vector, own, picture.extra) for description, own, picture in found]
+            self.scorer.add(queries, self.labels[len(self.predicted) :][: len(pictures)])
+        self.predicted += probabilities.argmax(axis=1).tolist()
 
     def outcome(self) -> Outcome:
         return Outcome(
@@ -53,14 +55,17 @@ class _Answers:
 
 
 def _answer(task: Task, batch: list[Fitted], memory: Memory) -> list[tuple[Method, Outcome]]:
-    answers = {
-        method: _Answers(model, fitted.table, task, number)
-        for number, fitted in enumerate(batch)
-        for method, model in fitted.models.items()
-    }
+    copies = CopySearch(task, memory) if task.retrieval else None
+    answers = {}
+    for number, fitted in enumerate(batch):
+        for method, model in fitted.models.items():
+            scorer = SearchScorer(method, model, fitted.table, task, copies) if copies else None
+            answers[method] = _Answers(model, task, number, scorer)
+    examine = copies.examine if copies else None
+    encoders = [fitted.encoder for fitted in batch]
     paths = task.dataset.paths(task.split.test)
     with bar("testing", len(paths), "image") as progress:
-        for pictures in encode_batches([fitted.encoder for fitted in batch], paths, memory, strict=True):
+        for pictures in encode_batches(encoders, paths, memory, strict=True, extra=examine):
             parallel_map(partial(_Answers.add, pictures=pictures), answers.values())
             progress.update(len(pictures))
     return [(method, own.outcome()) for method, own in answers.items()]

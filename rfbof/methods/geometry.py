@@ -4,6 +4,9 @@ One pair of keypoints proposes such a transform by itself, roughly. A kernel fin
 with, which dismisses nearly every false candidate in microseconds. OpenCV's RANSAC then counts the exact agreements.
 """
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import cv2
 import numpy as np
 
@@ -17,40 +20,6 @@ ZOOM_TOLERANCE = 1.5
 ROUGH_PIXELS, ROUGH_SHARE = 4, 0.3  # A rough transform errs more, the further it reaches.
 EXACT_PIXELS = 2.0
 LEAST_AREA = 600  # In square pixels. Matches within less are a logo or a date stamp, not the picture.
-
-
-@kernel
-def shortlist(
-    words: np.ndarray,
-    word_starts: np.ndarray,
-    owners: np.ndarray,
-    rarity: np.ndarray,
-    lengths: np.ndarray,
-    excluded: int,
-    count: int,
-) -> np.ndarray:
-    """Up to `count` pictures that share most of these sorted words, rare ones above all.
-
-    Word w is in the pictures `owners[word_starts[w]:word_starts[w + 1]]`.
-    """
-    scores = np.zeros(len(lengths), np.float32)
-    for i, word in enumerate(words):
-        if i == 0 or word != words[i - 1]:
-            for owner in owners[word_starts[word] : word_starts[word + 1]]:
-                scores[owner] += rarity[word]
-    best, best_scores = np.zeros(count, np.int64), np.zeros(count, np.float32)
-    weakest = 0
-    for picture in range(len(scores)):
-        if scores[picture] > best_scores[weakest] * lengths[picture] and picture != excluded:
-            best[weakest], best_scores[weakest] = picture, scores[picture] / lengths[picture]
-            for place in range(count):
-                if best_scores[place] < best_scores[weakest]:
-                    weakest = place
-    found = 0
-    for place in range(count):
-        best[found] = best[place]
-        found += best_scores[place] > 0
-    return best[:found]
 
 
 @helper
@@ -102,6 +71,17 @@ def _mark_agreeing(first: np.ndarray, second: np.ndarray, pairs: np.ndarray, pro
 
 
 @kernel
+def mark_most_agreeing(first: np.ndarray, second: np.ndarray, pairs: np.ndarray, agrees: np.ndarray) -> int:
+    """Mark the most pairs of frames that one pair's transform explains, and count them. Too few are not marked."""
+    best = most = 0
+    for proposer in range(len(pairs) if len(pairs) >= LEAST_ROUGH else 0):
+        agreeing = _mark_agreeing(first, second, pairs, proposer, agrees)
+        if agreeing > most:
+            best, most = proposer, agreeing
+    return _mark_agreeing(first, second, pairs, best, agrees) if most >= LEAST_ROUGH else 0
+
+
+@kernel
 def rough_matches(
     words: np.ndarray,
     frames: np.ndarray,
@@ -117,13 +97,7 @@ def rough_matches(
     for candidate in candidates:
         start, stop = starts[candidate], starts[candidate + 1]
         pairs = room[: _equal_words(words, all_words[start:stop], room)]
-        best = most = 0
-        for proposer in range(len(pairs) if len(pairs) >= LEAST_ROUGH else 0):
-            agreeing = _mark_agreeing(frames, all_frames[start:stop], pairs, proposer, agrees)
-            if agreeing > most:
-                best, most = proposer, agreeing
-        if most >= LEAST_ROUGH:
-            _mark_agreeing(frames, all_frames[start:stop], pairs, best, agrees)
+        if mark_most_agreeing(frames, all_frames[start:stop], pairs, agrees) >= LEAST_ROUGH:
             for pair in range(len(pairs)):
                 if agrees[pair]:
                     out[count, 0], out[count, 1], out[count, 2] = candidate, pairs[pair, 0], start + pairs[pair, 1]
@@ -131,15 +105,27 @@ def rough_matches(
     return out[:count]
 
 
-def exact_matches(points: np.ndarray, other_points: np.ndarray) -> int:
-    """How many distinct places one similarity transform carries onto their partners."""
-    _, fits = cv2.estimateAffinePartial2D(
-        points, other_points, ransacReprojThreshold=EXACT_PIXELS, maxIters=50, refineIters=0
-    )
+class Fit(NamedTuple):
+    matches: int  # Distinct places that the transform carries onto their partners.
+    transform: np.ndarray  # 2×3.
+
+
+def _fit(estimate: Callable[..., Any], points: np.ndarray, other_points: np.ndarray, pixels: float, tries: int) -> Fit:
+    transform, fits = estimate(points, other_points, ransacReprojThreshold=pixels, maxIters=tries, refineIters=0)
     if fits is None or not fits.any():
-        return 0
+        return Fit(0, np.eye(2, 3))
     sides = [side[fits.ravel() > 0] for side in (points, other_points)]
     if max(cv2.contourArea(cv2.convexHull(side)) for side in sides) < LEAST_AREA:
-        return 0
+        return Fit(0, transform)
     # SIFT gives one place several keypoints, for several angles.
-    return min(len(set(map(tuple, side.tolist()))) for side in sides)
+    return Fit(min(len(set(map(tuple, side.tolist()))) for side in sides), transform)
+
+
+def fit_similarity(points: np.ndarray, other_points: np.ndarray, pixels: float = EXACT_PIXELS) -> Fit:
+    """The shift, turn and zoom that carries most of the points to within `pixels` of their partners."""
+    return _fit(cv2.estimateAffinePartial2D, points, other_points, pixels, tries=50)
+
+
+def fit_affine(points: np.ndarray, other_points: np.ndarray, pixels: float) -> Fit:
+    """Also with the stretch and shear that another viewpoint gives."""
+    return _fit(cv2.estimateAffine2D, points, other_points, pixels, tries=200)

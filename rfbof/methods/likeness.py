@@ -16,7 +16,8 @@ from rfbof.codebooks.lloyd import fit_words
 from rfbof.core.schema import Bytes2D, Floats1D, Ints1D, Record, require, within
 from rfbof.core.threads import parallel_map, slices
 from rfbof.methods.fingerprints import FRAME_LEVELS, SIGNATURE_LENGTH, SIGNATURE_WIDTH, Fingerprint, Fingerprinter
-from rfbof.methods.geometry import exact_matches, rough_matches, shortlist
+from rfbof.methods.geometry import fit_similarity, rough_matches
+from rfbof.methods.inverted_file import invert, rarity_of, shortlist
 
 # Signatures are alike within this share of the distance to the neighbour of that rank. The second is for long bursts.
 SHARES_BY_RANK = {16: 0.8, 48: 0.5}
@@ -136,12 +137,11 @@ class Collection(Record):
     def _inverted_file(self) -> tuple[np.ndarray, ...]:
         """Each word's pictures and weight, and each picture's weight."""
         n_pictures = len(self.labels)
-        owners = np.repeat(np.arange(n_pictures), np.diff(self.starts))
-        words, owners = np.divmod(np.unique(self.words.astype(np.int64) * n_pictures + owners), n_pictures)
-        counts = np.bincount(words, minlength=self.fingerprinter.n_words)
-        rarity = np.log((n_pictures + 1) / np.maximum(counts, 1)).astype(np.float32)
-        lengths = np.sqrt(np.bincount(owners, rarity[words], n_pictures)).astype(np.float32)
-        return np.concatenate([[0], counts.cumsum()]), owners.astype(np.int32), rarity, lengths
+        word_starts, owners = invert(self.starts, self.words, self.fingerprinter.n_words)
+        counts = np.diff(word_starts)
+        rarity = rarity_of(counts, n_pictures)
+        lengths = np.sqrt(np.bincount(owners, np.repeat(rarity, counts), n_pictures)).astype(np.float32)
+        return word_starts, owners, rarity, lengths
 
     @cached_property
     def _frames(self) -> np.ndarray:
@@ -154,12 +154,13 @@ class Collection(Record):
         def match(number: int) -> dict[int, int]:
             counts: dict[int, int] = {}
             for view in (view for view in queries[number] if len(view.words)):
-                candidates = shortlist(view.words, *inverted_file, number if are_own else -1, CANDIDATES)
+                candidates, _ = shortlist(view.words, *inverted_file, number if are_own else -1, CANDIDATES)
                 frames = view.frames / FRAME_LEVELS
                 pairs = rough_matches(view.words, frames, candidates, self.starts, self.words, all_frames)
                 for row in dict.fromkeys(pairs[:, 0].tolist()):
                     _, own, other = pairs[pairs[:, 0] == row].T
-                    counts[row] = max(counts.get(row, 0), exact_matches(frames[own, :2], all_frames[other, :2]))
+                    fit = fit_similarity(frames[own, :2], all_frames[other, :2])
+                    counts[row] = max(counts.get(row, 0), fit.matches)
             return counts
 
         batches = parallel_map(lambda some: [match(n) for n in range(len(queries))[some]], slices(len(queries), 32))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from rfbof.classifiers.classifier import Classifier
 from rfbof.classifiers.kinds import AnyClassifier
 from rfbof.core.schema import Record, require
 from rfbof.core.storage import load_record, save_record
@@ -25,6 +26,14 @@ from rfbof.methods.migration import from_format_1
 class Prediction(NamedTuple):
     image: str
     probabilities: np.ndarray
+
+
+def classify(classifier: Classifier, descriptions: Sequence[Description]) -> np.ndarray:
+    """A blank picture gets the same probability for every class."""
+    with serial_libraries():
+        probabilities = classifier.probabilities(np.stack([one.vector for one in descriptions]))
+    probabilities[[one.is_blank for one in descriptions]] = 1 / probabilities.shape[1]
+    return probabilities
 
 
 class Model(Record):
@@ -81,11 +90,8 @@ class Model(Record):
         return np.array(self.classes)
 
     def classify(self, descriptions: Sequence[Description]) -> np.ndarray:
-        """Probabilities for pictures that are already described. A blank one gets the same for every class."""
-        with serial_libraries():
-            probabilities = self.classifier.probabilities(np.stack([one.vector for one in descriptions]))
-        probabilities[[one.is_blank for one in descriptions]] = 1 / len(self.classes)
-        return probabilities
+        """Probabilities for pictures that are already described."""
+        return classify(self.classifier, descriptions)
 
     def classify_stream(
         self, images: Iterable[Source], extra: Callable[[Reader], Any] | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rfbof.core.errors import RfbofError, suggest
 from rfbof.core.schema import explained, refuse_unknown_keys
@@ -20,6 +20,7 @@ class Choice(NamedTuple):
     seed: int
     dataset: DatasetSettings | None
     folder: Path  # What the dataset's path is relative to.
+    retrieval: Any  # As it was written.
 
 
 def preset_path(command: str, preset: str) -> Path:
@@ -68,4 +69,5 @@ def choose(
         raise RfbofError(
             f"`{command}` fits one model, so it cannot use a sweep or random classes. Fix each with --set."
         )
-    return Choice(_only_method(recipe.resolved_methods, method), recipe.seed, recipe.dataset, written.folder)
+    chosen = _only_method(recipe.resolved_methods, method)
+    return Choice(chosen, recipe.seed, recipe.dataset, written.folder, written.keys.get("retrieval") or {})

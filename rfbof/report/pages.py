@@ -29,6 +29,10 @@ def thumbnail(path: str | Path, side: int = THUMBNAIL_SIDE, reading: Reading | N
     return data_uri(out.getvalue(), "jpeg")
 
 
+def file_link(path: str | Path) -> str:
+    return Path(path).absolute().as_uri()
+
+
 def render_page(template: str, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("rfbof.report"),

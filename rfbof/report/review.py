@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +54,7 @@ class Review:
         return text.getvalue()
 
     def page(self) -> str:
-        from rfbof.report.pages import render_page, thumbnail  # Jinja is not needed to train.
+        from rfbof.report.pages import file_link, render_page, thumbnail  # Jinja is not needed to train.
 
         answers = self.answers
         labels = answers.labels[answers.is_answered].tolist()
@@ -87,7 +86,7 @@ class Review:
             groups=groups,
             most_of_a_group=MOST_OF_A_GROUP,
             pictures=dict(zip(shown, thumbnails, strict=True)),
-            links={path: Path(path).absolute().as_uri() for path in shown},
+            links={path: file_link(path) for path in shown},
         )
 
 

@@ -1,32 +1,41 @@
-"""A search index: an encoder, its images' vectors, and a classifier to filter with where they have labels."""
+"""A search index, as it is opened and searched."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import model_validator
 
-from rfbof.classifiers.kinds import AnyClassifier
-from rfbof.classifiers.space import Space
+from rfbof.classifiers.classifier import Classifier
 from rfbof.core.errors import RfbofError, suggest, warn
-from rfbof.core.schema import Floats2D, Ints1D, Record, require, within
-from rfbof.core.storage import load_record, save_record
+from rfbof.core.storage import check_kind, is_mapped, load_record, reporting_damage
 from rfbof.data.images import UnreadableImage
 from rfbof.data.sources import Source, as_sources
 from rfbof.methods.encoder import Encoder
 from rfbof.methods.encoding import Encoded, encode_batches, strictly
-from rfbof.methods.method import Method
 from rfbof.methods.migration import from_format_1
-from rfbof.methods.model import Model
-from rfbof.search.ranking import FILTERS, Collection, Filter, Similarity
+from rfbof.methods.model import classify
+from rfbof.search.copies import Relation, Verifier
+from rfbof.search.describer import Describer
+from rfbof.search.distances import Distances
+from rfbof.search.filtering import Verdict
+from rfbof.search.fitting import Fitter, Scales
+from rfbof.search.format_1 import Format1Index
+from rfbof.search.index_file import IndexFile, write_index
+from rfbof.search.matching import Matcher
+from rfbof.search.ranking import Query, Ranker, Ranking, examine
+from rfbof.search.segments import Segments
+from rfbof.search.settings import FILTERS, Filter, Similarity
 
 
 class Match(NamedTuple):
     image: str
     label: str
     distance: float
+    relation: Relation = ""
 
 
 class Answer(NamedTuple):
@@ -34,17 +43,20 @@ class Answer(NamedTuple):
     matches: list[Match]
 
 
-class Index(Record):
-    """The vectors of a folder's pictures, as `build_index` writes them and `load_index` returns them.
+@dataclass(frozen=True, repr=False, eq=False)
+class Index:
+    """A folder's pictures made searchable, as `build_index` writes them and `load_index` returns them.
 
     Attributes
     ----------
     root : str
         The folder that was indexed.
     images : list of str
-        Each picture's path inside it. They are sorted by class, and those in no class come last.
+        Each picture's path inside it. `len(index)` counts them.
     classes : tuple of str
-        The classes' names. Class c has the pictures `starts[c]:starts[c + 1]`.
+        The classes' names.
+    verdict : Verdict
+        Whether the filter `is_used` by default, and the `reason`.
 
     Examples
     --------
@@ -52,101 +64,152 @@ class Index(Record):
     >>> from rfbof.data.sample import draw_sample
     >>> index = rfbof.build_index("sample", "shapes.index", preset="fast").index
     >>> (matches,) = index.search([draw_sample("star", 7)], top=2)
-    >>> matches[0].image[-6:], matches[0].label, matches[0].distance
-    ('07.png', 'star', 0.0)
+    >>> matches[0].image[-6:], matches[0].label, matches[0].distance, matches[0].relation
+    ('07.png', 'star', 0.0, 'copy')
     """
 
-    method: Method
-    seed: int
-    encoder: Encoder
-    learned_from: int  # How many pictures the codebooks were learned from.
     root: str
-    images: list[str]
-    digests: list[str]
     classes: tuple[str, ...]
-    starts: Ints1D
-    vectors: Floats2D
-    space: Space
-    classifier: AnyClassifier | None
+    describer: Describer
+    scales: Scales
+    segments: Segments
+    read_classifier: Callable[[], Classifier | None]
+    file: IndexFile | None = None  # None for format 1, which is read whole.
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        n_rows, width = self.vectors.shape
-        require(len(self.images) == len(self.digests) == n_rows, "vectors")
-        require(width == self.encoder.width == len(self.space.scale), "vectors")
-        require(len(self.starts) == len(self.classes) + 1 and within(self.starts, n_rows + 1), "classes")
-        require(self.starts[0] == 0 and (np.diff(self.starts) >= 0).all(), "classes")
-        require(not self.classifier or self.classifier.shape == (width, len(self.classes)), "classifier")
-        return self
+    def __len__(self) -> int:
+        return len(self.segments)
 
     def __repr__(self) -> str:
-        return f"Index({' + '.join(self.encoder.parts)}, {len(self.images)} images, {len(self.classes)} classes)"
+        return f"Index({' + '.join(self.encoder.parts)}, {len(self)} images, {len(self.classes)} classes)"
 
-    __str__ = __repr__
+    @property
+    def encoder(self) -> Encoder:
+        """How a picture becomes a vector."""
+        return self.describer.encoder
 
-    def _collection(self, similarity: Similarity) -> Collection:
-        if similarity == "euclidean":
-            return Collection(self.vectors, self.starts, self.space)
-        if similarity != "proximity":
-            raise RfbofError(f"Unknown similarity '{similarity}'. Choose euclidean or proximity.")
-        trees = self.classifier.proximity_trees() if self.classifier else None
-        if not trees:
+    @cached_property
+    def images(self) -> list[str]:
+        """Each picture's path inside `root`."""
+        return self.segments.names(self.segments.present)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """A float32 row for each of `images`."""
+        return self.segments.take("vectors", self.segments.present, np.float32)
+
+    def _fitter(self) -> Fitter:
+        labels = self.segments.labels
+        is_emptied = ~np.isin(labels, labels[self.segments.present])  # A classifier needs pictures of every class.
+        rows = np.flatnonzero(self.segments.is_present | is_emptied)
+        return Fitter(self.describer, self.segments, rows, labels[rows], len(self.classes))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the filter `is_used` by default, and the `reason`."""
+        return (self.file and self.file.manifest.verdict) or self._fitter().verdict()
+
+    @cached_property
+    def _stored_classifier(self) -> Classifier | None:
+        return self.read_classifier()
+
+    @cached_property
+    def classifier(self) -> Classifier | None:
+        """A filter that knows every class. It is fitted now if the file has none."""
+        stored = self._stored_classifier
+        if stored and stored.shape[1] == len(self.classes):
+            return stored
+        return self._fitter().classifier() if len(self.classes) > 1 else None
+
+    def _filter(self, by: Filter) -> Classifier | None:
+        if by not in FILTERS:
+            raise RfbofError(f"Unknown filter. {suggest(by, FILTERS)}")
+        if by in ("none", "auto"):
+            return self._stored_classifier if by == "auto" and self.verdict.is_used else None
+        if len(self.classes) < 2:
+            raise RfbofError(
+                f"The '{by}' filter needs 2 classes or more, and the index has {len(self.classes)}. Use --filter none."
+            )
+        return self.classifier
+
+    @cached_property
+    def _distances(self) -> Distances:
+        return Distances(self.segments, self.scales.space, self.scales.coder)
+
+    @cached_property
+    def _proximities(self) -> Distances:
+        has_forest = self.describer.plan.method.classifier.has_proximity
+        if not (has_forest and self.classifier):
             raise RfbofError("Proximity needs a forest: index a labelled folder, with a forest as the classifier.")
-        return Collection(self.vectors, self.starts, self.space, trees)
+        return Distances(self.segments, self.scales.space, trees=self.classifier.proximity_trees())
 
-    def _matches(self, rows: np.ndarray, distances: np.ndarray) -> list[Match]:
-        names = (*self.classes, "")
-        labels = np.searchsorted(self.starts, rows, side="right") - 1
-        found = zip(rows, labels, distances.tolist(), strict=True)
-        return [Match(str(Path(self.root, self.images[row])), names[label], distance) for row, label, distance in found]
+    @cached_property
+    def _matcher(self) -> Matcher | None:
+        return Matcher(self.segments, self.describer.codebook) if self.describer.codebook else None
 
-    def _encode(self, queries: Iterable[Source], by: Filter) -> Iterator[tuple[Encoded, np.ndarray | None]]:
-        """Each query, with its classes' probabilities if the filter needs them."""
-        if self.classifier and by != "none":
-            model = Model(classes=self.classes, encoder=self.encoder, classifier=self.classifier)
-            return model.classify_stream(queries)
-        return ((encoded, None) for batch in encode_batches([self.encoder], queries) for encoded in batch)
+    def ranker(self, similarity: Similarity = "euclidean") -> Ranker:
+        """What ranks the rows for pictures that are already described."""
+        if similarity not in ("euclidean", "proximity"):
+            raise RfbofError(f"Unknown similarity '{similarity}'. Choose euclidean or proximity.")
+        distances = self._distances if similarity == "euclidean" else self._proximities
+        verifier = Verifier(self.segments, Path(self.root), self.encoder.reading)
+        return Ranker(distances, len(self.classes), self._matcher, verifier)
+
+    def _matches(self, ranking: Ranking) -> list[Match]:
+        labels = (*self.classes, "")
+        found = zip(ranking.rows.tolist(), self.segments.names(ranking.rows), ranking.distances.tolist(), strict=True)
+        return [
+            Match(
+                str(Path(self.root, name)), labels[self.segments.labels[row]], distance, ranking.relations.get(row, "")
+            )
+            for row, name, distance in found
+        ]
+
+    def _queries(self, pictures: Sequence[Encoded], classifier: Classifier | None) -> list[Query]:
+        descriptions = [picture.descriptions[0] for picture in pictures]
+        probabilities = classify(classifier, descriptions) if classifier else [None] * len(pictures)
+        found = zip(descriptions, probabilities, pictures, strict=True)
+        return [Query(description.vector, own, picture.extra) for description, own, picture in found]
 
     def stream(
         self,
         queries: Iterable[Source],
         top: int = 20,
-        filter: Filter | None = None,
+        filter: Filter | None = "auto",
         similarity: Similarity = "euclidean",
     ) -> Iterator[Answer | UnreadableImage]:
-        """Answer each query, or yield its error. The filter is `soft` by default, or `none` without labels."""
-        by = filter or ("soft" if self.classifier else "none")
+        """Answer each query, or yield its error."""
+        by = filter or "auto"
         if top < 1:
             raise RfbofError(f"top is {top} and should be at least 1.")
-        if by not in FILTERS:
-            raise RfbofError(f"Unknown filter. {suggest(by, FILTERS)}")
-        if by != "none" and not self.classifier:
-            raise RfbofError(
-                f"The '{by}' filter needs 2 classes or more, and the index has {len(self.classes)}. Use --filter none."
-            )
-        collection = self._collection(similarity)
+        classifier = self._filter(by)
+        ranker = self.ranker(similarity)
         if not Path(self.root).is_dir():
             warn(f"The indexed pictures are no longer in {self.root}. Run `rfbof index` on their new folder.")
-        for encoded, probabilities in self._encode(queries, by):
-            if encoded.error:
-                yield encoded.error
-            else:
-                rows, distances = collection.rank(encoded.descriptions[0].vector, probabilities, by, top)
-                yield Answer(encoded.name, self._matches(rows, distances))
+        extra = partial(examine, reading=self.encoder.reading, with_keypoints=bool(self._matcher))
+        for batch in encode_batches([self.encoder], queries, extra=extra if by == "auto" else None):
+            readable = [picture for picture in batch if not picture.error]
+            rankings = iter(ranker.rank(self._queries(readable, classifier), by, top) if readable else ())
+            for picture in batch:
+                yield picture.error or Answer(picture.name, self._matches(next(rankings)))
 
     def search(
         self,
         queries: Iterable[Source],
         top: int = 20,
-        filter: Filter | None = None,
+        filter: Filter | None = "auto",
         similarity: Similarity = "euclidean",
     ) -> list[list[Match]]:
-        """The best matches for each picture, best first. Each has an `image`, a `label` and a `distance`."""
+        """The best matches for each picture, best first.
+
+        Each has an `image`, a `label` and a `distance`. Its `relation` is "copy" where the pixels agree, "scene" where
+        only the keypoints do, and otherwise empty. Only the filter "auto" looks for either.
+        """
         return [answer.matches for answer in strictly(self.stream(as_sources(queries), top, filter, similarity))]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index as one file."""
-        save_record(self, Path(path))
+        fitted = self.describer, self.scales, self.verdict, self._stored_classifier
+        write_index(Path(path), self.root, self.classes, *fitted, self.segments.parts, self.segments.gone)
 
 
 def load_index(path: str | os.PathLike[str]) -> Index:
@@ -168,4 +231,13 @@ def load_index(path: str | os.PathLike[str]) -> Index:
     >>> rfbof.load_index("shapes.index")
     Index(global, 200 images, 5 classes)
     """
-    return load_record(Path(path), Index, from_format_1)
+    path = Path(path)
+    check_kind(path, "index")
+    with reporting_damage(path, "index"):
+        if not is_mapped(path):
+            old = load_record(path, Format1Index, from_format_1, "index")
+            return Index(old.root, old.classes, old.describer(), old.scales(), old.segments(), lambda: old.classifier)
+        file = IndexFile(path)
+        assert file.scales
+        manifest = file.manifest
+        return Index(manifest.root, manifest.classes, file.describer, file.scales, file.segments, file.classifier, file)

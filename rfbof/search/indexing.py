@@ -1,26 +1,23 @@
-"""Building an index, or bringing one up to date. Only pictures whose bytes it has not seen are described."""
+"""Building an index, or bringing one up to date. The old one stays whole and searchable until the new one is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
-from rfbof.classifiers.classifier import Classifier
-from rfbof.classifiers.space import fit_space
-from rfbof.classifiers.training_table import TrainingTable
-from rfbof.core.errors import RfbofError, bullets
+from rfbof.core.errors import RfbofError, bullets, counted
+from rfbof.core.progress import announce
 from rfbof.core.stages import Memory
 from rfbof.data.datasets import Dataset
-from rfbof.data.images import unreadable_images
-from rfbof.data.screening import with_digests
-from rfbof.methods.encoder import Encoder, learn_encoders
-from rfbof.methods.encoding import encode_tables
-from rfbof.methods.fitting import labelled_pictures
-from rfbof.methods.method import Method
-from rfbof.search.index import Index
-from rfbof.search.ranking import class_starts
-
-# A codebook from a few pictures serves many badly, so it is learned again once the collection outgrows it.
-OUTGROWN_FACTOR, ENOUGH_TO_LEARN_FROM = 10, 200
+from rfbof.search.changes import MISSING, Describing, Survey
+from rfbof.search.describer import Describer, Plan, learn_describer
+from rfbof.search.draft import Draft
+from rfbof.search.index import Index, load_index
+from rfbof.search.segments import UNKNOWN, Segments, as_keys
+from rfbof.search.writing import Content, append, rewrite
 
 
 @dataclass(frozen=True)
@@ -32,98 +29,127 @@ class Update:
     unreadable: list[str]
 
 
-def _counts_out_of_bag(method: Method) -> bool:
-    return any(part.counts_out_of_bag for part in method.part_settings)
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        announce(f"Waiting for another `rfbof index` to finish with {path}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def _is_reusable(old: Index, method: Method, seed: int, dataset: Dataset) -> bool:
-    if (old.method.features, old.seed) != (method.features, seed):
-        return False
-    if _counts_out_of_bag(method):  # Its filter learns from out-of-bag vectors, which are not stored.
-        return False
-    parts = method.part_settings
-    classes = {example.label for example in dataset.examples} - {""}
-    if any(part.uses_labels for part in parts) and classes != set(old.classes):
-        return False
-    is_outgrown = old.learned_from < min(ENOUGH_TO_LEARN_FROM, len(dataset.examples) / OUTGROWN_FACTOR)
-    return not (is_outgrown and any(part.samplings() for part in parts))
+class _Loss:
+    """Refuses an update that would drop most of an index. Pictures stay if they are edited in place, or only moved."""
+
+    def __init__(self, path: Path, old: Index, root: str) -> None:
+        self.path = path
+        self.old = old
+        self.root = root
+
+    def _check(self, namesakes: np.ndarray, is_elsewhere: np.ndarray) -> None:
+        stays = is_elsewhere & self.old.segments.is_present
+        if Path(self.root) == Path(self.old.root).resolve():
+            stays[namesakes[namesakes != MISSING]] = True
+        lost = len(self.old) - np.count_nonzero(stays)
+        if 2 * lost > len(self.old):
+            raise RfbofError(
+                f"{self.path} holds {counted(len(self.old), 'image')} from {self.old.root}, and most of them would be "
+                f"dropped: they are not in {self.root}, or cannot be read. It is unchanged. To replace it, pass "
+                "--fresh. To keep it, choose another name with -o."
+            )
+
+    def check_sizes(self, namesakes: np.ndarray, sizes: np.ndarray) -> None:
+        """Before the long work. A moved file keeps its size."""
+        old_sizes = self.old.segments.whole("stamps")[:, 0]
+        is_elsewhere = np.isin(old_sizes, sizes) | (old_sizes == UNKNOWN)
+        self._check(namesakes, is_elsewhere)
+
+    def check_digests(self, namesakes: np.ndarray, digests: np.ndarray) -> None:
+        kept = set(as_keys(digests))
+        self._check(namesakes, np.array([one in kept for one in as_keys(self.old.segments.whole("digests"))]))
 
 
-def _without_unreadable(dataset: Dataset, known: set[str]) -> tuple[Dataset, list[str]]:
+def _describer(
+    dataset: Dataset, survey: Survey, plan: Plan, old: Index | None, draft: Draft, memory: Memory
+) -> Describer:
+    """The index's own if it still suits, or else a stopped update's, or else a new one."""
+    if old and old.describer.suits(plan, dataset):
+        return old.describer.with_plan(plan)
+    if (stopped := draft.file) and stopped.describer.suits(plan, dataset):
+        is_same_folder = stopped.manifest.root == str(dataset.root.resolve())
+        if is_same_folder and (old or stopped.manifest.is_newly_learned):
+            return stopped.describer.with_plan(plan)
+    kept = old.describer if old and old.describer.has_encoder_for(plan, dataset) else None
+    return learn_describer(dataset, survey.sizes, plan, memory, kept)
+
+
+def _only_readable(dataset: Dataset, is_readable: np.ndarray) -> Dataset:
     """Also without the classes that then have no picture."""
-    unseen = [example for example in dataset.examples if example.digest not in known]
-    broken = {unseen[i]: reason for i, reason in unreadable_images(dataset.paths(unseen)).items()}
-    examples = [example for example in dataset.examples if example not in broken]
-    if not examples:
-        raise RfbofError(f"None of the pictures can be read:{bullets(broken.values())}")
+    examples = [example for example, is_kept in zip(dataset.examples, is_readable.tolist(), strict=True) if is_kept]
     classes = dict.fromkeys(example.label for example in examples if example.label)
-    return replace(dataset.keep(examples), classes=tuple(classes)), list(broken.values())
+    return replace(dataset.keep(examples), classes=tuple(classes))
 
 
-def _updated_vectors(dataset: Dataset, old: Index) -> np.ndarray:
-    old_rows = {digest: row for row, digest in enumerate(old.digests)}
-    vectors = old.vectors[[old_rows.get(example.digest, 0) for example in dataset.examples]]
-    new_rows = [row for row, example in enumerate(dataset.examples) if example.digest not in old_rows]
-    paths = dataset.paths(dataset.examples[row] for row in new_rows)
-    vectors[new_rows] = encode_tables([old.encoder], paths)[0]
-    return vectors
+def _resumed_rows(survey: Survey, draft: Draft) -> np.ndarray:
+    if not draft.file:
+        return np.full(len(survey.names), MISSING)
+    announce(f"Resuming, with {counted(len(draft), 'image')} from a run that was stopped.")
+    return survey.unchanged_rows(draft.file.segments, survey.rows_in(draft.file.segments))
 
 
-def _fit_filter(
-    dataset: Dataset, vectors: np.ndarray, encoder: Encoder, method: Method, seed: int
-) -> Classifier | None:
-    if len(dataset.classes) < 2:
-        return None
-    examples = [example for example in dataset.examples if example.label]
-    labels = dataset.labels(examples)
-    groups = dataset.groups(examples)
-    table = TrainingTable(vectors[: len(examples)], labels, groups, len(dataset.classes), encoder.layout(), seed)
-    return method.classifier.fit(table)
+def update_index(path: Path, dataset: Dataset, plan: Plan, old: Index | None) -> Update:
+    """The caller must be the `sole_writer`, and have opened `old` as such."""
+    dataset = dataset.keep(dataset.by_class(dataset.examples))
+    root = str(dataset.root.resolve())
+    survey = Survey(dataset)
+    namesakes = survey.rows_in(old.segments) if old else np.full(len(survey.names), MISSING)
+    if old:
+        _Loss(path, old, root).check_sizes(namesakes, survey.sizes)
 
-
-def update_index(dataset: Dataset, method: Method, seed: int, old: Index | None = None) -> Update:
-    dataset = with_digests(dataset.keep(dataset.by_class(dataset.examples)))
-    reusable = old if old and _is_reusable(old, method, seed, dataset) else None
-    known = set(reusable.digests) if reusable else set()
-    dataset, unreadable = _without_unreadable(dataset, known)
-    images = [example.image for example in dataset.examples]
-    digests = [example.digest for example in dataset.examples]
-    starts = class_starts(dataset.labels(dataset.examples), len(dataset.classes))
-
+    draft = Draft(path)
     memory = Memory()
-    if reusable:
-        encoder = reusable.encoder
-        vectors = _updated_vectors(dataset, reusable)
-    else:
-        pictures = labelled_pictures(dataset, dataset.examples, seed)
-        (encoder,) = learn_encoders([method.features], pictures, memory).values()
-        (vectors,) = encode_tables([encoder], pictures.images, memory, training=True)
+    describer = _describer(dataset, survey, plan, old, draft, memory)
+    keeps_encoder = bool(old and old.describer.has_encoder_for(plan, dataset))
+    draft.begin(root, describer, is_newly_learned=not keeps_encoder)
+    reusable = old.segments if old and old.describer.suits(plan, dataset) else Segments([])
 
-    if (
-        reusable
-        and (reusable.method, reusable.digests) == (method, digests)
-        and np.array_equal(reusable.starts, starts)
-    ):
-        classifier = reusable.classifier
-    else:
-        classifier = _fit_filter(dataset, vectors, encoder, method, seed)
-    if _counts_out_of_bag(method):  # Described again as a query would be, so that a picture finds itself.
-        (vectors,) = encode_tables([encoder], dataset.paths(), memory)
+    # Rows are numbered through the reusable segments and then the draft's.
+    first_of_draft = len(reusable.is_present)
+    rows = survey.unchanged_rows(reusable, namesakes) if reusable.parts else np.full(len(namesakes), MISSING)
+    resumed = _resumed_rows(survey, draft)
+    rows = np.where((rows == MISSING) & (resumed != MISSING), first_of_draft + resumed, rows)
+    describing = Describing(survey, describer, Segments(reusable.parts + draft.segments()), draft, memory)
+    changed = np.flatnonzero(rows == MISSING)
+    try:
+        added = describing.add(changed)
+    except KeyboardInterrupt:
+        draft.save()
+        raise
+    rows[changed] = np.where(added == MISSING, MISSING, first_of_draft + added)
+    if draft.file:
+        draft.save()
 
-    index = Index(
-        method=method,
-        seed=seed,
-        encoder=encoder.for_new_images(),
-        learned_from=reusable.learned_from if reusable else len(images),
-        root=str(dataset.root.resolve()),
-        images=images,
-        digests=digests,
-        classes=dataset.classes,
-        starts=starts,
-        vectors=vectors,
-        space=fit_space(vectors, encoder.layout()),
-        classifier=classifier,
-    )
-    reused = sum(digest in known for digest in digests)
-    removed = len(set(old.images) - set(images)) if old else 0
-    return Update(index, len(images) - reused, reused, removed, unreadable)
+    is_readable = rows != MISSING
+    if not is_readable.any():
+        raise RfbofError(f"None of the pictures can be read:{bullets(describing.unreadable, 20)}")
+    sources = Segments(reusable.parts + draft.segments())
+    content = Content(_only_readable(dataset, is_readable), root, describer, sources, rows[is_readable])
+    if old:
+        _Loss(path, old, root).check_digests(namesakes[is_readable], sources.take("digests", content.rows))
+    if not (old and append(old, content)):
+        rewrite(path, content)
+    draft.discard()
+
+    described = describing.described
+    if old and keeps_encoder and not reusable.parts:  # Pictures that only gained keypoints are unchanged.
+        had = set(as_keys(old.segments.whole("digests")))
+        described = [digest for digest in described if digest not in had]
+    removed = len(old) - np.count_nonzero(namesakes[is_readable] != MISSING) if old else 0
+    reused = len(content.rows) - len(described)
+    return Update(load_index(path), len(described), reused, int(removed), describing.unreadable)

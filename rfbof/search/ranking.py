@@ -1,120 +1,149 @@
-"""Exact ranking of stored vectors for a query, by distance or forest proximity, with or without a class filter."""
+"""Ranking stored pictures for a query. `search` and experiments both come through here."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
-from rfbof.classifiers.space import Space
-from rfbof.core.simd import kernel, lane_sum, load, splat, sqrt
-from rfbof.core.threads import parallel_map, slices
-from rfbof.forest.trees import Trees
+from rfbof.core.stages import Memory
+from rfbof.core.threads import parallel_map
+from rfbof.data.images import Reader, Reading
+from rfbof.search.copies import NEIGHBOURS, Relation, Verifier, standing_out
+from rfbof.search.distances import Distances
+from rfbof.search.landmarks import QUERY, Detected, Unpacked, detect
+from rfbof.search.matching import Leads, Matcher
+from rfbof.search.pixels import Look, look_at
+from rfbof.search.scenes import scene_matches
+from rfbof.search.settings import Filter
 
-Filter = Literal["none", "hard", "soft"]
-Similarity = Literal["euclidean", "proximity"]
-FILTERS: tuple[Filter, ...] = ("none", "hard", "soft")
-VALUES_PER_TASK = 2**22
-LANES = 16
-f32, u64 = np.float32, np.uint64
-
-
-@kernel
-def _distances(
-    vectors: np.ndarray, query: np.ndarray, scale: np.ndarray, ends: np.ndarray, roots: np.ndarray
-) -> np.ndarray:
-    """The sum over blocks of the Euclidean distance in the scaled space. `query` is already square-rooted."""
-    out, width = np.zeros(len(vectors), np.float32), vectors.shape[1]
-    for i in range(len(vectors)):
-        start, distance = 0, f32(0)
-        for block, end in enumerate(ends):
-            squares, tail = splat(f32(0), LANES), end - (end - start) % LANES
-            for k in range(start, tail, LANES):
-                values = load(vectors, i * width + k, LANES)
-                gap = ((sqrt(values) if roots[block] else values) - load(query, k, LANES)) * load(scale, k, LANES)
-                squares += gap * gap
-            total = lane_sum(squares)
-            for k in range(u64(tail), u64(end)):
-                value = vectors[u64(i), k]
-                total += (((np.sqrt(value) if roots[block] else value) - query[k]) * scale[k]) ** 2
-            start, distance = end, distance + np.sqrt(total)
-        out[i] = distance
-    return out
+SCENE_CANDIDATES, SCENE_MATCHES = 32, 8
+MOST_VERIFIED = 12
 
 
-def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
+class Examined(NamedTuple):
+    """What a query's copies are found by."""
+
+    look: Look
+    keypoints: Detected | None
+
+
+def examine(reader: Reader, reading: Reading, with_keypoints: bool, memory: Memory | None = None) -> Examined:
+    look = look_at(reader, reading)
+    return Examined(look, detect(reader, reading, QUERY, memory) if with_keypoints else None)
+
+
+class Query(NamedTuple):
+    vector: np.ndarray
+    probabilities: np.ndarray | None = None  # Of the filter's classes, where it is in use.
+    examined: Examined | None = None
+
+
+class Ranking(NamedTuple):
+    rows: np.ndarray
+    distances: np.ndarray
+    relations: dict[int, Relation]
+
+
+def class_tiers(probabilities: np.ndarray | None, by: Filter, n_classes: int) -> np.ndarray:
+    """A tier for each class, and a last one for pictures in none. The rows of one tier compete on distance."""
+    tiers = np.zeros(n_classes + 1, np.int64)
+    if by == "none" or probabilities is None or np.ptp(probabilities) == 0:
+        return tiers
+    if by == "hard":
+        return (np.arange(n_classes + 1) != probabilities.argmax()).astype(np.int64)
+    if by == "soft":
+        tiers[:] = n_classes
+    # Under `auto`, pictures that the filter knows nothing of stay in the first tier.
+    tiers[: len(probabilities)] = np.unique(-probabilities, return_inverse=True)[1]
+    return tiers
+
+
+def first_of_sort(keys: np.ndarray, count: int) -> np.ndarray:
     """The first `count` of a stable sort, without sorting the rest."""
-    if count >= len(distances):
-        return np.argsort(distances, kind="stable")
-    candidates = np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1])
-    return candidates[np.argsort(distances[candidates], kind="stable")[:count]]
+    if count >= len(keys):
+        return np.argsort(keys, kind="stable")
+    candidates = np.flatnonzero(keys <= np.partition(keys, count - 1)[count - 1])
+    return candidates[np.argsort(keys[candidates], kind="stable")[:count]]
 
 
 @dataclass(frozen=True)
-class Collection:
-    """Vectors sorted by class, so that a filter reads only the classes that it needs.
+class Ranker:
+    """Without a `verifier`, nothing is taken for a copy but a picture with the very same vector."""
 
-    Class c has the rows `starts[c]:starts[c + 1]`, and any rows after the last class have no label. With `trees`,
-    the distance is the share of trees in which the two images reach different leaves.
-    """
+    distances: Distances
+    n_classes: int
+    matcher: Matcher | None = None
+    verifier: Verifier | None = None
 
-    vectors: np.ndarray
-    starts: np.ndarray
-    space: Space
-    trees: Trees | None = None
+    def _leads(self, queries: Sequence[Query], by: Filter) -> list[Leads]:
+        found = [query.examined.keypoints for query in queries if query.examined and query.examined.keypoints]
+        if by == "auto" and self.matcher and found:
+            return self.matcher.leads(parallel_map(self.matcher.codebook.landmarks, found))
+        return [Leads([], np.empty(0, np.int64)) for _ in queries]
 
-    @cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        widths = [block.width for block in self.space.layout]
-        roots = np.array([block.kind == "histogram" for block in self.space.layout])
-        return np.cumsum(widths), roots, np.repeat(roots, widths)
+    def _pools(self, queries: Sequence[Query], tiers: np.ndarray, by: Filter, top: int) -> list[np.ndarray | None]:
+        vectors = np.stack([query.vector for query in queries])
+        if by != "auto" or not tiers.any():
+            return list(self.distances.candidates(vectors, tiers, top))
+        # A copy may be in any class, so the nearest without the filter are candidates too.
+        pools = self.distances.candidates(np.vstack([vectors, vectors]), np.vstack([tiers, 0 * tiers]), top)
+        pairs = zip(pools[: len(queries)], pools[len(queries) :], strict=True)
+        return [None if one is None or other is None else np.append(one, other) for one, other in pairs]
 
-    @cached_property
-    def _leaves(self) -> np.ndarray:
-        assert self.trees
-        return self.trees.traverse(self.vectors).ids
+    def _copies(self, query: Query, leads: Leads, rows: np.ndarray, distances: np.ndarray) -> list[int]:
+        """Identical pictures, and then the other copies, with most matches first."""
+        identical = [] if self.distances.trees else rows[distances == 0].tolist()
+        if not (self.verifier and query.examined):
+            return identical
+        nearest = first_of_sort(distances, NEIGHBOURS)
+        suspects = standing_out(rows[nearest], distances[nearest], self.distances.space)
+        suspects = [row for row in suspects if row not in identical]
+        overlaps = [one for one in leads.overlaps if one.row not in identical][:MOST_VERIFIED]
+        return identical + self.verifier.copies(query.examined.look, overlaps, suspects)
 
-    def distances(self, query: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:
-        if self.trees:
-            return (self._leaves[:, start:stop] != self.trees.traverse(query[None]).ids).mean(axis=0, dtype=np.float32)
-        ends, roots, rooted = self._layout
-        rows = self.vectors[start:stop]
-        mapped = np.sqrt(query, where=rooted, out=query.astype(np.float32))
-        if rows.size <= 2 * VALUES_PER_TASK:
-            return _distances(rows, mapped, self.space.scale, ends, roots)
-        tasks = slices(len(rows), max(1, VALUES_PER_TASK // rows.shape[1]))
-        found = parallel_map(lambda some: _distances(rows[some], mapped, self.space.scale, ends, roots), tasks)
-        return np.concatenate(found)
+    def _scenes(self, query: Query, leads: Leads, rows: np.ndarray, distances: np.ndarray) -> list[int]:
+        """Pictures whose keypoints match, with most matches first."""
+        if not (self.matcher and query.examined and query.examined.keypoints):
+            return []
+        nearest = rows[first_of_sort(distances, SCENE_CANDIDATES)]
+        overlapping = np.array([one.row for one in leads.overlaps], np.int64)
+        candidates = np.unique(np.concatenate([nearest, leads.shortlist, overlapping]))
+        stored = Unpacked(self.matcher.segments.take("landmarks", candidates))
+        counts = scene_matches(query.examined.keypoints, stored, self.matcher.codebook)
+        for overlap in leads.overlaps:  # These include mirror images.
+            place = np.searchsorted(candidates, overlap.row)
+            counts[place] = max(counts[place], overlap.matches)
+        order = np.argsort(-counts, kind="stable")
+        return candidates[order[counts[order] >= SCENE_MATCHES]].tolist()
 
-    def _tiers(self, probabilities: np.ndarray | None, by: Filter) -> Iterator[list[tuple[int, int]]]:
-        """Ranges of rows, best first. Rows within one tier compete on distance."""
-        edges, n_rows = self.starts.tolist(), len(self.vectors)
-        if by == "none" or probabilities is None or np.ptp(probabilities) == 0:
-            yield [(0, n_rows)]
-        elif by == "hard":
-            best = int(probabilities.argmax())
-            yield [(edges[best], edges[best + 1])]
-            yield [(0, edges[best]), (edges[best + 1], n_rows)]
-        else:
-            for level in np.unique(probabilities)[::-1]:
-                yield [(edges[label], edges[label + 1]) for label in np.flatnonzero(probabilities == level)]
-            yield [(edges[-1], n_rows)]
+    def _related(self, query: Query, leads: Leads, rows: np.ndarray, distances: np.ndarray) -> dict[int, Relation]:
+        related: dict[int, Relation] = dict.fromkeys(self._copies(query, leads, rows, distances), "copy")
+        for row in self._scenes(query, leads, rows, distances):
+            related.setdefault(row, "scene")
+        return related
 
-    def rank(
-        self, query: np.ndarray, probabilities: np.ndarray | None, by: Filter, top: int, known: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and distances of the best `top` matches. `known` holds every distance, if they were computed."""
-        rows, found = [], []
-        for tier in self._tiers(probabilities, by):
-            distances = np.concatenate([self.distances(query, a, b) if known is None else known[a:b] for a, b in tier])
-            order = _nearest(distances, top)
-            rows.append(np.concatenate([np.arange(a, b) for a, b in tier])[order])
-            found.append(distances[order])
-            if not (top := top - len(order)):
-                break
-        return np.concatenate(rows), np.concatenate(found)
+    def rank(self, queries: Sequence[Query], by: Filter, top: int) -> list[Ranking]:
+        segments = self.distances.segments
+        tiers = np.stack([class_tiers(query.probabilities, by, self.n_classes) for query in queries])
+        leads = self._leads(queries, by)
+        pools = self._pools(queries, tiers, by, top)
+        self.distances.prepare()
 
+        def rank_one(number: int) -> Ranking:
+            query, pool = queries[number], pools[number]
+            if pool is not None:
+                overlapping = np.array([one.row for one in leads[number].overlaps], np.int64)
+                pool = np.unique(np.concatenate([pool, leads[number].shortlist, overlapping]))
+            rows = segments.present if pool is None else pool
+            distances = self.distances.to(query.vector, pool)
+            related = self._related(query, leads[number], rows, distances) if by == "auto" else {}
+            # A float32's bits sort as it does, where it is not negative.
+            keys = tiers[number, segments.labels[rows]] << 32 | distances.view(np.uint32)
+            keys[np.searchsorted(rows, list(related))] = np.arange(-len(related), 0)
+            best = first_of_sort(keys, top)
+            return Ranking(rows[best], distances[best], related)
 
-def class_starts(sorted_labels: np.ndarray, n_classes: int) -> np.ndarray:
-    return np.searchsorted(sorted_labels, np.arange(n_classes + 1)).astype(np.int32)
+        rankings = parallel_map(rank_one, range(len(queries)))
+        segments.release()
+        return rankings

@@ -4,7 +4,7 @@ import tempfile
 
 from rfbof.core.threads import job_count
 from rfbof.experiment.gather import processor
-from scripts.bench import commands, retrieval, stages
+from scripts.bench import commands, retrieval, search, stages
 
 SECTIONS = {
     "sift": stages.sift,
@@ -12,7 +12,8 @@ SECTIONS = {
     "kmeans": stages.kmeans,
     "classifier": stages.image_forest,
     "global": retrieval.extraction,
-    "search": retrieval.search,
+    "million": search.million,
+    "updates": search.updates,
     "startup": commands.startup,
     "train": commands.train_and_predict,
     "look-alikes": commands.look_alikes,
