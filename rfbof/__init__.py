@@ -16,6 +16,7 @@ _HOMES = {
     "estimators.classifiers": ("ForestClassifier", "ImageClassifier", "KernelSVM", "LinearClassifier"),
     "estimators.codebooks": ("KMeansCodebook", "OOBCodebook", "TerminalNodeCodebook", "VLADCodebook"),
     "estimators.descriptors": ("DenseColour", "DenseSIFT", "GlobalFeatures", "SlidingWindows"),
+    "estimators.networks": ("NetworkFeatures", "NetworkTokens"),
     "estimators.forest": ("DescriptorForest",),
     "methods.explain": ("explain",),
     "methods.model": ("Model", "load"),
@@ -46,6 +47,8 @@ if TYPE_CHECKING:
     from rfbof.estimators.descriptors import GlobalFeatures as GlobalFeatures
     from rfbof.estimators.descriptors import SlidingWindows as SlidingWindows
     from rfbof.estimators.forest import DescriptorForest as DescriptorForest
+    from rfbof.estimators.networks import NetworkFeatures as NetworkFeatures
+    from rfbof.estimators.networks import NetworkTokens as NetworkTokens
     from rfbof.methods.explain import explain as explain
     from rfbof.methods.model import Model as Model
     from rfbof.methods.model import load as load

@@ -45,7 +45,7 @@ def main() -> None:
             for number in range(6):
                 Image.fromarray(draw_sample(shape, number)).save(Path(pictures, shape, f"{number}.png"))
         for name, method in METHODS.items():
-            config = {"descriptors": DESCRIPTORS, "methods": {"only": method}}
+            config = {"descriptors": None if method["type"] == "global" else DESCRIPTORS, "methods": {"only": method}}
             if name.endswith(".index"):
                 index = rfbof.build_index(pictures, folder / name, config=config).index
                 replace(index, root="pictures").save(folder / name)

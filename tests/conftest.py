@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from rfbof.core.files import data_folder
 from rfbof.data.sample import sample_root
+from rfbof.networks.libraries import library
+from rfbof.networks.weights import DEFAULT_MODEL, PINS, TENSORS
 from tests.helpers import copy_sample, rfbof, unavailable
 
 REAL_DATA = data_folder().resolve()
@@ -21,6 +23,7 @@ def private_folders(tmp_path_factory):
     """No test reads or writes the user's own cache or datasets."""
     home = tmp_path_factory.mktemp("home")
     os.environ.update(RFBOF_CACHE=str(home / "cache"), RFBOF_DATA=str(home / "data"))
+    os.environ.pop("RFBOF_WEIGHTS", None)
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +61,13 @@ def default_model(sample, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     rfbof("train", copy_sample(sample, folder / "photos", count=16), "-o", folder / "model.rfbof", "--no-estimate")
     return folder / "model.rfbof"
+
+
+@pytest.fixture
+def dinov2():
+    """The real weights' folder. No test downloads them."""
+    hub = library("huggingface_hub")
+    found = hub.try_to_load_from_cache(DEFAULT_MODEL, TENSORS, revision=PINS[DEFAULT_MODEL].revision)
+    if not isinstance(found, str):
+        unavailable("needs DINOv2's weights: run `rfbof fetch dinov2` once")
+    return Path(found).parent

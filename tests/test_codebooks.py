@@ -188,3 +188,21 @@ def test_an_empty_bag_gives_zeros_and_a_warning(codebook):
 def test_bad_input_is_named(codebook, bags, message):
     with pytest.raises(RfbofError, match=message):
         codebook.fit_transform(bags)
+
+
+def test_a_new_bag_is_judged_by_training_bags_panels_and_so_looks_like_them():
+    rng = np.random.default_rng(0)
+    labels = [0, 1, 2] * 20
+    train, new = ([rng.normal(0.2 * label, size=(200, 8)) for label in labels] for _ in range(2))
+    gaps = {}
+    for panels in (0, 4):
+        codebook = OOBCodebook(trees=30, bins=8, panels=panels)
+        gaps[panels] = np.abs(codebook.fit_transform(train, labels).mean(axis=0) - codebook.transform(new).mean(axis=0))
+    assert gaps[4].sum() < gaps[0].sum() / 2
+    trees = codebook.codebook_.vocabulary.trees
+    classes = trees.leaf_class[trees.traverse(codebook.codebook_.projection.apply(new[0].astype("f4"), None)).ids]
+    shares = [(classes[list(panel)] == label).mean(axis=0) for label in (0, 1) for panel in codebook.codebook_.panels]
+    expected = [
+        np.histogram(np.add(shares[first : first + 4], 1e-9).clip(0, 1), 8, (0, 1))[0] / 800 for first in (0, 4)
+    ]
+    assert codebook.transform(new[:1])[0].tolist() == pytest.approx(np.ravel(expected))

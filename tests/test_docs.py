@@ -43,7 +43,7 @@ def subclasses(kind):
 def test_every_config_key_is_documented():
     page = (REPOSITORY / "docs/config.md").read_text()
     ours = [kind for kind in subclasses(Settings) if kind.__module__.startswith("rfbof.")]
-    internal = ("Block", "Extent", "Manifest", "Network", "Plan", "Reading", "WindowSettings")
+    internal = ("Block", "Extent", "Manifest", "Plan", "Reading", "WindowSettings")
     kinds = [kind for kind in ours if kind.__name__[0] != "_" and kind.__name__ not in internal]
     assert config.Config in kinds
     assert [key for kind in kinds for key in kind.model_fields if f"`{key}`" not in page and key != "extractor"] == []
@@ -64,7 +64,9 @@ PUBLIC = {name: getattr(rfbof, name) for name in rfbof.__all__} | {"sample_root"
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_a_public_name_documents_its_arguments_and_its_example_runs(name):
+def test_a_public_name_documents_its_arguments_and_its_example_runs(name, request):
+    if name.startswith("Network"):
+        request.getfixturevalue("dinov2")
     public = PUBLIC[name]
     text = inspect.getdoc(public)
     example = doctest.DocTestParser().get_doctest(text.partition("Examples\n--------\n")[2], {}, name, None, 0)

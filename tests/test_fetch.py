@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shutil
 import tarfile
 import threading
 import zipfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from rfbof.data import fetch
 from rfbof.data.catalogue import DOWNLOADS
 from tests.helpers import refusal, rfbof, rows, write_config
 
@@ -39,6 +41,13 @@ def server(monkeypatch):
                 return None
             if (content := pages.get(self.path)) is None:
                 return self.send_error(404)
+            if isinstance(content, list):  # What happens at each try.
+                content = content.pop(0)
+            if isinstance(content, int):
+                return self.send_error(content)
+            if content in ("cut", "stall"):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 999\r\n\r\npart")
+                return threading.Event().wait(0.6 * (content == "stall"))
             self.send_response(200)
             self.send_header("Content-Length", str(len(content) + 999 * (self.path == "/short")))
             self.end_headers()
@@ -48,6 +57,7 @@ def server(monkeypatch):
             pass
 
     monkeypatch.setenv("RFBOF_DATA", str(Path("data").resolve()))
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
@@ -68,9 +78,8 @@ def small_caltech(server, photos, monkeypatch):
         archive.writestr("caltech-101/101_ObjectCategories.tar.gz", pages["/tar"])
     pages["/zip"] = out.getvalue()
     checksums = tuple(hashlib.sha256(pages[name]).hexdigest() for name in ("/zip", "/tar"))
-    small = replace(
-        DOWNLOADS["caltech101"], urls=(f"{url}/missing", f"{url}/official"), checksums=checksums, n_images=24
-    )
+    contents = {"checksums": checksums, "n_images": 24, "pictures_digest": fetch.pictures_digest(photos)}
+    small = replace(DOWNLOADS["caltech101"], urls=(f"{url}/missing", f"{url}/official"), **contents)
     monkeypatch.setitem(DOWNLOADS, "caltech101", small)
     return server
 
@@ -103,11 +112,15 @@ def test_fetch_from_the_zip_or_the_bare_tarball(small_caltech, page, is_local):
         ("/html", "web page"),
         ("/other", "checksum"),
         ("/missing", "404"),
-        ("/hang-up", "no connection"),
+        ("/hang-up", "cut short"),
+        ("/busy", "503"),
+        ("/stall", "stalled"),
     ],
 )
-def test_a_broken_download_is_refused_and_leaves_nothing(small_caltech, page, reason):
+def test_a_broken_download_is_refused_and_leaves_nothing(small_caltech, page, reason, monkeypatch):
     url, pages = small_caltech
+    pages.update({"/busy": 503, "/stall": "stall"})
+    monkeypatch.setattr(fetch, "STALL_SECONDS", 0.2 if page == "/stall" else 30)
     pages.update({"/short": pages["/zip"], "/html": b"<!DOCTYPE html><p>Try later", "/other": pages["/zip"][:-9]})
     message = refusal("fetch", "caltech101", "--from", url + page)
     assert reason in message
@@ -127,13 +140,17 @@ def corel_files(sample):
     [
         ({}, None),
         ({"image.orig/../../../escaped.jpg": b"x"}, "leaves the folder"),
-        ({"image.orig/1.jpg": b"x"}, "1 of its images cannot be read"),
+        ({"image.orig/1.jpg": b"x"}, "not byte for byte"),
         ({"image.orig/7.jpg": b"x"}, "does not hold the expected 3 images"),
     ],
 )
 def test_corel_has_no_checksum_so_its_contents_are_checked(server, corel_files, monkeypatch, change, reason):
     names = frozenset(name.split("/")[1] for name in corel_files)
-    monkeypatch.setitem(DOWNLOADS, "corel1k", replace(DOWNLOADS["corel1k"], n_images=3, image_names=names))
+    Path("image.orig").mkdir()
+    for name, content in corel_files.items():
+        Path(name).write_bytes(content)
+    contents = {"n_images": 3, "image_names": names, "pictures_digest": fetch.pictures_digest(Path("image.orig"))}
+    monkeypatch.setitem(DOWNLOADS, "corel1k", replace(DOWNLOADS["corel1k"], **contents))
     Path("test1.tar").write_bytes(tarball(corel_files | change))
     if reason:
         assert reason in refusal("fetch", "corel1k", "--from", "test1.tar")
@@ -146,3 +163,25 @@ def test_corel_has_no_checksum_so_its_contents_are_checked(server, corel_files, 
 def test_with_no_network_run_says_how_to_supply_a_copy(server):
     assert "rfbof fetch corel1k --from" in refusal("run", "corel5")
     assert not Path("results").exists()
+
+
+def test_a_download_survives_a_busy_server_and_a_cut(small_caltech):
+    url, pages = small_caltech
+    pages["/flaky"] = [503, "cut", pages["/zip"]]
+    rfbof("fetch", "caltech101", "--from", f"{url}/flaky")
+    assert left_behind() == ["101_ObjectCategories"]
+
+
+def test_a_tls_failure_is_named(small_caltech):
+    url, _ = small_caltech
+    assert "TLS" in refusal("fetch", "caltech101", "--from", url.replace("http", "https") + "/zip")
+
+
+@pytest.mark.parametrize("place", ["mine", "mine/101_ObjectCategories", "mine/caltech-101/101_ObjectCategories"])
+def test_fetch_from_an_unpacked_folder(small_caltech, photos, place):
+    shutil.copytree(photos, place)
+    (changed := Path(place, "star/00.png")).write_bytes(b"x")
+    assert "not byte for byte" in refusal("fetch", "caltech101", "--from", "mine")
+    shutil.copy(photos / "star/00.png", changed)
+    root = Path(rfbof("fetch", "caltech101", "--from", "mine").stdout.strip())
+    assert len(list(root.glob("*/*"))) == len(list(Path(place).glob("*/*"))) == 24

@@ -8,6 +8,7 @@ from rfbof.data.sample import draw_sample
 from rfbof.descriptors.colour import colour_histogram, colour_moments, to_hsi, wavelet_approximation
 from rfbof.descriptors.edges import edge_directions, edge_histogram
 from rfbof.descriptors.gabor import gabor_bank, gabor_moments
+from rfbof.descriptors.patterns import pattern_histogram
 from tests.twins import gabor_kernel
 
 BANK = gabor_bank(5, 6, 0.05, 0.4)
@@ -108,3 +109,18 @@ def test_switching_a_group_off_removes_just_its_columns():
     pictures, full = [draw_sample("grid", 0)], GlobalFeatures()
     kept = [not name.startswith("gabor") for name in full.get_feature_names_out()]
     assert np.array_equal(GlobalFeatures(weights={"gabor": 0}).transform(pictures), full.transform(pictures)[:, kept])
+
+
+@pytest.mark.kernels
+def test_patterns_match_a_slow_twin_and_ignore_a_turn():
+    grey = np.random.default_rng(0).integers(256, size=(9, 11), dtype=np.uint8)
+    padded = np.pad(grey.astype(int), 1, "symmetric")
+    around = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)]
+    gaps = np.array([padded[1 + y :][:9, 1 + x :][:, :11] - grey for y, x in around])
+
+    def arc(bits):
+        return np.where((bits != np.roll(bits, 1, axis=0)).sum(axis=0) <= 2, bits.sum(axis=0), 9)
+
+    codes = 20 * arc(gaps >= 0) + 2 * arc(abs(gaps) > abs(gaps).mean()) + (grey > grey.mean())
+    assert pattern_histogram(grey, 1) == pytest.approx(np.bincount(codes.ravel(), minlength=200) / grey.size)
+    assert pattern_histogram(np.rot90(grey).copy(), 4) == pytest.approx(pattern_histogram(grey, 4), abs=0.011)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from rfbof.codebooks import vocabulary
 from rfbof.core import cache
-from tests.helpers import COMMAND, REPOSITORY, refusal, rfbof, rows, write_config
+from tests.helpers import COMMAND, REPOSITORY, rfbof, rows, write_config
 
 pytestmark = pytest.mark.usefixtures("photos", "empty_cache")
 LONG = {"splits": {"repeats": 24, "train": 5, "test": 3}}
@@ -142,45 +142,3 @@ def test_two_runs_at_once():
     assert [process.wait() for process in processes] == [0, 0]
     computed("--fresh")
     assert predictions("both") == predictions()
-
-
-def test_a_dask_cluster_that_loses_a_worker_gives_the_local_predictions(empty_cache):
-    def start(*arguments, **environment):
-        started.append(subprocess.Popen([sys.executable, "-m", "dask", *arguments], env=os.environ | environment))
-        return started[-1]
-
-    started, local = [], ("--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", "cluster.json")
-    try:
-        start("scheduler", *local, "--port", "0", "--dashboard-address", "127.0.0.1:0")
-        workers = [
-            start(
-                "worker",
-                *local,
-                "--dashboard-address",
-                "127.0.0.1:0",
-                "--nthreads",
-                "1",
-                "--no-nanny",
-                RFBOF_CACHE=name,
-            )
-            for name in ("first", "second")
-        ]
-        wait_until(lambda: Path("cluster.json").exists() and Path("cluster.json").read_text().endswith("}"))
-        address = json.loads(Path("cluster.json").read_text())["address"]
-        run = subprocess.Popen([*COMMAND, "run", write_config(**LONG), "--scheduler", address, "--out", "remote"])
-        started.append(run)
-        wait_until(lambda: any(Path("first").glob("units/*.vocabulary.*")))
-        workers[0].kill()
-        assert len(list(empty_cache.glob("*.outcome.*"))) < 72
-        assert run.wait(timeout=120) == 0
-    finally:
-        for process in started:
-            process.kill()
-            process.wait()
-    assert not list(empty_cache.glob("*.vocabulary.*"))
-    computed("--fresh")
-    assert predictions("remote") == predictions()
-
-
-def test_an_address_that_is_no_scheduler_is_named():
-    assert "No Dask scheduler" in refusal("run", write_config(), "--scheduler", "nonsense://127.0.0.1")

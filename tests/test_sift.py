@@ -4,7 +4,9 @@ import pytest
 
 from rfbof import DenseColour, DenseSIFT, RfbofError, dense_sift
 from rfbof.data.sample import draw_sample
-from tests.helpers import unavailable
+from rfbof.descriptors.local_colour import ColourExtractor
+from rfbof.descriptors.sift import SIFTExtractor
+from tests.helpers import scenery, unavailable
 from tests.vlfeat import VLFeat
 
 pytestmark = pytest.mark.kernels
@@ -79,3 +81,15 @@ def test_colour_cells_hold_opponent_means():
     descriptors, frames, _ = DenseColour(sizes=[4]).transform([picture])[0]
     assert frames[0].tolist() == [6, 6, 4]
     assert descriptors[0].reshape(16, 6) == pytest.approx(np.tile([100, 207.5, 157.5, 0, 0, 0], (16, 1)), abs=0.5)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("kind", [SIFTExtractor, ColourExtractor])
+def test_half_mirrored_rows_are_those_of_the_mirrored_picture(kind):
+    extractor = kind(step=4, sizes=(5,), half_mirrored=True)
+    pixels = np.asarray(scenery(0))[:60, :60]  # The grid of 12×12 patches is symmetric.
+    plain = extractor.describe(pixels)
+    half = extractor.derive(plain).descriptors.reshape(12, 12, -1).astype(int)
+    mirrored = extractor.describe(pixels[:, ::-1].copy()).descriptors.reshape(12, 12, -1)[:, ::-1]
+    assert np.array_equal(half[:, ::2], plain.descriptors.reshape(12, 12, -1)[:, ::2])
+    assert np.abs(half - mirrored)[:, 1::2].max() <= 2

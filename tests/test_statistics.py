@@ -4,7 +4,7 @@ from scipy import stats
 
 from rfbof.classifiers.metrics import class_rates, confusion_matrix
 from rfbof.experiment.plan import load_plan
-from rfbof.experiment.statistics import Interval, corrected_interval, error_interval, verdict
+from rfbof.experiment.statistics import corrected_interval, error_interval
 
 
 def test_the_corrected_test_on_a_worked_example():
@@ -22,16 +22,7 @@ def test_without_overlap_it_is_students_test():
 @pytest.mark.parametrize("wrong", [0, 7])
 def test_one_split_gets_wilsons_interval(wrong):
     expected = stats.binomtest(wrong, 50).proportion_ci(method="wilson")
-    assert error_interval(np.array([wrong / 50]), 50, 50)[1:3] == pytest.approx(tuple(expected))
-
-
-def test_verdicts():
-    ours = Interval(0.10, 0.08, 0.12)
-    assert [verdict(ours, value) for value in (0.09, 0.07, 0.13)] == [
-        "agrees (+0.010)",
-        "differs by +0.030",
-        "differs by -0.030",
-    ]
+    assert error_interval(np.array([wrong / 50]), 1, np.arange(50))[1:3] == pytest.approx(tuple(expected))
 
 
 def test_the_papers_matrix_gives_the_papers_table():

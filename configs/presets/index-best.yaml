@@ -1,4 +1,4 @@
-# `rfbof index --preset best`: the vectors of `rfbof train`, about 45 kB an image.
+# `rfbof index --preset best`: longer vectors, about 41 kB an image.
 descriptors: {max_side: 300, step: 5, enlarge: true, sample: 5000, max_sample: 150000, root: true}
 classifier: {type: linear}
 methods:

@@ -1,15 +1,19 @@
-# What `rfbof train` uses with no options.
-descriptors: {max_side: 300, step: 5, enlarge: true, sample: 5000, max_sample: 150000, root: true}
+# What `rfbof train` uses with no options. `shape` knows where a patch lies, which suits centred objects. `texture` and
+# `patterns` do not, which suits surfaces and scenes.
+descriptors: {max_side: 300, step: 5, sizes: [2, 4, 7, 12], enlarge: true, sample: 5000, max_sample: 30000, root: true}
 classifier: {type: linear}
 methods:
   default:
     type: fusion
     parts:
-      shape: {type: vlad, order: 2, words: 192, descriptors: {pca: 40, position: 2.5}}
+      shape: {type: vlad, order: 2, words: 96, weight: 1.1, descriptors: {pca: 40, position: 3}}
+      texture: {type: vlad, order: 2, words: 64, descriptors: {pca: 60, half_mirrored: true}}
       colour:
         type: vlad
         order: 2
-        words: 64
-        weight: 0.6
-        descriptors: {type: colour, root: false, sizes: [4, 8], step: 6, pca: 30, position: 1}
+        words: 48
+        weight: 0.75
+        descriptors:
+          {type: colour, root: false, sizes: [2, 5, 10], step: 6, half_mirrored: true, pca: 48, whiten: 1, position: 1}
       whole: {type: global, weight: 0.3}
+      patterns: {type: patterns, weight: 0.35}

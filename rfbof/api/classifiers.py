@@ -46,8 +46,9 @@ def train(
     ----------
     dataset : str or path-like
         A folder, a label file, or a dataset's name. Of a dataset that comes split, only the training part is used.
-    preset : {"fast", "default", "best"}, optional
-        Trades time for accuracy. It is "default" unless `config` or `method` is given.
+    preset : {"fast", "default", "best", "pretrained"}, optional
+        Trades time for accuracy. "pretrained" downloads a network. It is "default" unless `config` or `method` is
+        given.
     config : str, path-like or mapping, optional
         A config, as for `run`.
     method : str, optional
@@ -92,6 +93,7 @@ def train(
     settings, seed, source, folder, _ = choose("train", preset, config, method, overrides, place)
     whole = open_dataset(source, folder).labelled()
     outputs.check_nothing_is_lost(dataset, whole)
+    settings.check_ready()
     announce_dataset(whole, whole.with_role(TRAIN))
     with use_jobs(jobs):
         pictures = distinct(whole).with_role(TRAIN)

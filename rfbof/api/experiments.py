@@ -31,6 +31,7 @@ def run(
     fresh: bool = False,
     scheduler: str | None = None,
     skip_unreadable: bool = False,
+    allow_code: bool = False,
 ) -> Report:
     """Run an experiment and write its results folder, as `rfbof run` does.
 
@@ -50,6 +51,8 @@ def run(
         The address of a Dask scheduler to send the work to.
     skip_unreadable : bool, default=False
         Leave out pictures that cannot be read, instead of stopping.
+    allow_code : bool, default=False
+        Run the Python code that the config names. It can do anything that you can.
 
     Returns
     -------
@@ -64,10 +67,10 @@ def run(
     >>> report.summary[["method", "n_splits"]].to_numpy().tolist()
     [['whole', 2]]
     """
-    plan = load_plan(config, overrides)
+    plan = load_plan(config, overrides, allow_code=allow_code)
     folder = Path(out) if out else default_folder(plan.name, overrides)
     check_folder(folder)
     results = gather(run_plan(plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable))
     report = Report(results, folder)
-    write_files(folder, results.files() | report.files())
+    write_files(folder, {**results.files(), **report.files()})
     return report

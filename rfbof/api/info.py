@@ -22,6 +22,8 @@ def _encoder_facts(encoder: Encoder) -> list[str]:
         name if name == part.settings.type else f"{name} ({part.settings.type})" for name, part in encoder.parts.items()
     )
     facts = [f"Method: {' + '.join(parts)}, {encoder.width:,} values an image"]
+    extractors = [extractor for part in encoder.parts.values() for extractor in part.settings.extractors()]
+    facts += dict.fromkeys(fact for extractor in extractors for fact in extractor.facts())
     facts += [f"Deep pictures ({kind}): {low:g} to {high:g}" for kind, (low, high) in encoder.reading.ranges]
     return facts
 

@@ -39,8 +39,8 @@ class Classifier(Record):
         scores = self.scores(vectors)
         return self.calibration.probabilities(scores, self.remoteness(vectors)) if self.calibration else scores
 
-    def terms(self, vector: np.ndarray, label: int) -> np.ndarray | None:
-        """What each column adds to one class's logit, if that is a sum over the columns."""
+    def terms(self, vector: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """If a class's logit is a sum over the columns: what each adds, and its slope in any that is not rooted."""
         return None
 
     def proximity_trees(self) -> Trees | None:
@@ -64,6 +64,9 @@ class ClassifierSettings(Settings):
     def class_sizes(self, table: TrainingTable) -> np.ndarray | None:
         """What `calibrate` needs to make the classes count equally, if they are to."""
         return class_sizes(table.labels, table.groups, table.n_classes) if self.balanced else None
+
+    def check_ready(self) -> None:
+        """Raise now, before any long work, if something that it needs is missing."""
 
     def fit(self, table: TrainingTable) -> Classifier:
         raise NotImplementedError

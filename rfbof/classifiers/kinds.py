@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, SerializeAsAny
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
 from rfbof.classifiers.forest import ForestSettings
 from rfbof.classifiers.linear import LinearSettings
+from rfbof.classifiers.python import PythonSettings
 from rfbof.classifiers.svm import SVMSettings
 from rfbof.core.kinds import Registry
 
-CLASSIFIERS = Registry(ClassifierSettings, ForestSettings, LinearSettings, SVMSettings)
+CLASSIFIERS = Registry(ClassifierSettings, ForestSettings, LinearSettings, SVMSettings, PythonSettings)
 DEFAULT_CLASSIFIER = "forest"
 
 

@@ -50,10 +50,11 @@ class LinearFit(Classifier):
     def remoteness(self, vectors: np.ndarray) -> np.ndarray:
         return CentredRows(vectors, self.space, self.mean).remoteness()
 
-    def terms(self, vector: np.ndarray, label: int) -> np.ndarray:
+    def terms(self, vector: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
         """Measured from the average training picture."""
         gain = self.calibration.gains[label] if self.calibration else 1
-        return gain * (self.space.embed(vector[None])[0] - self.mean) * self.coefficients[:, label]
+        weights = gain * self.coefficients[:, label]
+        return weights * (self.space.embed(vector[None])[0] - self.mean), weights * self.space.scale
 
 
 class _Solution(NamedTuple):

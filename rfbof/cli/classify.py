@@ -133,6 +133,7 @@ def predict(
     from rfbof.methods.model import Prediction, load
 
     loaded = load(model)
+    loaded.encoder.check_ready()
     images = picture_paths(paths)
     failures = Failures()
     if copy_to:

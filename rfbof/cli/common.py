@@ -32,7 +32,11 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
         set_option,
         click.option("--method", metavar="NAME", help="A method of the config, or kmeans, oob, tn, vlad or global."),
         click.option("--config", metavar="CONFIG", help="A config file, or a shipped config's name."),
-        click.option("--preset", type=click.Choice(["fast", "default", "best"]), help="Trade time for accuracy."),
+        click.option(
+            "--preset",
+            type=click.Choice(["fast", "default", "best", "pretrained"]),
+            help="Trade time for accuracy. pretrained is the most accurate, and downloads a network.",
+        ),
     ):
         command = option(command)
     return command

@@ -18,6 +18,7 @@ from rfbof.core.errors import RfbofError, suggest
 @click.option("--fresh", is_flag=True, help="Compute everything, even what is cached.")
 @click.option("--scheduler", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 @skip_option
+@click.option("--allow-code", is_flag=True, help="Run the Python code that the config names.")
 def run(config: str, **options: Any) -> None:
     """Run an experiment and write its tables and report.
 
@@ -36,9 +37,11 @@ def run(config: str, **options: Any) -> None:
 
 @click.command(cls=Command)
 @click.argument("name")
-@click.option("--from", "source", metavar="ARCHIVE_OR_URL", help="Use this copy instead of the official download.")
+@click.option(
+    "--from", "source", metavar="COPY", help="An archive, folder or URL to use instead of the official download."
+)
 def fetch(name: str, source: str | None) -> None:
-    """Download and check a dataset: caltech101 or corel1k.
+    """Download and check caltech101, corel1k, or the weights of dinov2.
 
     \b
     Example:
@@ -46,8 +49,15 @@ def fetch(name: str, source: str | None) -> None:
     """
     from rfbof.data import catalogue, fetch, opening
 
+    if name == "dinov2":
+        from rfbof.networks.weights import DEFAULT_MODEL, FOLDER_VARIABLE, PINS, find_weights
+
+        if source:
+            raise RfbofError(f"Weights are used where they are. Set {FOLDER_VARIABLE} to their folder.")
+        click.echo(find_weights(DEFAULT_MODEL, *PINS[DEFAULT_MODEL]))
+        return
     if name not in catalogue.NAMES:
-        raise RfbofError(f"Unknown dataset '{name}'. {suggest(name, catalogue.NAMES)}")
+        raise RfbofError(f"Unknown dataset '{name}'. {suggest(name, [*catalogue.NAMES, 'dinov2'])}")
     download = catalogue.DOWNLOADS.get(name)
     if download and download.is_present:
         note(f"{name} is already there. To fetch it again, remove the folder.")
@@ -76,7 +86,7 @@ def report(folder: Path) -> None:
 def compare(baseline: Path, candidate: Path, tolerance: float, two_sided: bool) -> None:
     """Exit 1 where run B is worse than run A, or lacks one of its methods.
 
-    Each mean error and mAP is compared.
+    Each mean error and mAP is compared. The runs must be on the same classes and pictures.
 
     \b
     Example:
@@ -86,11 +96,14 @@ def compare(baseline: Path, candidate: Path, tolerance: float, two_sided: bool) 
     from rfbof.report.markup import Table, as_text
 
     changes = compare.compare(results.read_results(baseline), results.read_results(candidate), tolerance)
-    rows = [
-        [c.series, c.measure, f"{c.before:.4f}", "–" if c.after is None else f"{c.after:.4f}", c.status]
-        for c in changes
-    ]
-    click.echo(as_text(Table(f"Tolerance {tolerance:g}", ["Method", "Measure", "A", "B", "B is"], rows)), nl=False)
+    rows = []
+    for change in changes:
+        after = "–" if change.after is None else f"{change.after:.4f}"
+        gap = change.gap
+        paired = [f"{gap.low:+.3f} to {gap.high:+.3f}", f"{gap.p_value:.3f}"] if gap else ["–", "–"]
+        rows.append([change.series, change.measure, f"{change.before:.4f}", after, change.status, *paired])
+    header = ["Method", "Measure", "A", "B", "B is", "Paired 95% interval of B − A", "p"]
+    click.echo(as_text(Table(f"Tolerance {tolerance:g}", header, rows)), nl=False)
     if any(change.status != "same" and (two_sided or change.status != "better") for change in changes):
         sys.exit(1)
 

@@ -113,7 +113,7 @@ class Codebook(Part):
     def for_new_images(self) -> Self:
         return self.model_copy(update={"vocabulary": self.vocabulary.without_bagging()})
 
-    def share_score(self, picture: Picture, terms: np.ndarray) -> Evidence | None:
+    def share_score(self, picture: Picture, terms: np.ndarray, slopes: np.ndarray) -> Evidence | None:
         """Each slot's terms are divided equally between the keypoints in it."""
         assignment = self.assign(picture)
         cells = self.settings.cells(assignment.bag)

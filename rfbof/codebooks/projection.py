@@ -25,6 +25,9 @@ class ProjectionSettings(Settings):
     whiten: Annotated[float, Field(ge=0, le=1)] = 0.5
     position: Annotated[float, Field(ge=0, le=100)] = 0
 
+    def unread(self) -> dict[str, str]:
+        return super().unread() | ({} if self.pca else {"whiten": "without `pca`"})
+
 
 @kernel
 def _root(rows: np.ndarray) -> np.ndarray:

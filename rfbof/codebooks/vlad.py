@@ -134,6 +134,10 @@ class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
     trees: Count = 4
     depth: Count | None = 6
 
+    def unread(self) -> dict[str, str]:
+        unused = TreeSettings if self.over == "words" else WordSettings
+        return dict.fromkeys(unused.model_fields, f"with `over: {self.over}`")
+
     def vocabulary_settings(self) -> VocabularySettings:
         return self.only(WordSettings) if self.over == "words" else self.only(TreeSettings)
 

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import platform
+import threading
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,8 +26,22 @@ from rfbof.core.storage import load_record, save_record
 Cached = TypeVar("Cached", bound=Record)
 
 DEFAULT_LIMIT_GB = 2.0
-LIBRARIES = ("numpy", "numba", "pillow", "pillow-heif", "PyWavelets", "scikit-learn", "scipy", "tifffile")
+LIBRARIES = (
+    "numpy",
+    "numba",
+    "onnxruntime",
+    "pillow",
+    "pillow-heif",
+    "PyWavelets",
+    "scikit-learn",
+    "scipy",
+    "tifffile",
+)
 PRESENTATION = ("cli", "report")  # Packages that cannot change a result.
+TRIMMED_SHARE = 0.9
+
+_bytes_used: dict[Path, int] = {}
+_counting = threading.Lock()
 
 
 @cache
@@ -73,9 +88,13 @@ def size_limit() -> int:
 
 @dataclass(frozen=True)
 class Cache:
-    """A store of records. With `fresh`, nothing is read, but what is computed is still kept."""
+    """A store of records. With `fresh`, nothing is read, but what is computed is still kept.
+
+    With `not_before`, only what was kept since that time is read.
+    """
 
     fresh: bool = False
+    not_before: float = 0
     folder: Path = field(default_factory=lambda: cache_folder() / "units")
 
     def _path(self, kind: type[Record], key: Any) -> Path:
@@ -87,6 +106,8 @@ class Cache:
             return None
         path = self._path(kind, key)
         with suppress(RfbofError, OSError):  # Missing, damaged or just evicted: it is computed again.
+            if path.stat().st_mtime < self.not_before:
+                return None
             record = load_record(path, kind)
             with suppress(OSError):
                 os.utime(path)
@@ -100,6 +121,18 @@ class Cache:
             warn(
                 f"Finished work cannot be kept in {self.folder} ({error.strerror}). Set RFBOF_CACHE to another folder."
             )
+
+    def put_within_limit(self, key: Any, result: Record) -> None:
+        """For many small entries, in any command. Their sizes are added up, and the folder is seldom listed."""
+        self.put(key, result)
+        with _counting, suppress(OSError):
+            if self.folder in _bytes_used:
+                _bytes_used[self.folder] += self._path(type(result), key).stat().st_size
+            else:
+                _bytes_used[self.folder] = sum(size for _, size in self.entries())
+            if _bytes_used[self.folder] > (limit := size_limit()):
+                _bytes_used[self.folder] = int(TRIMMED_SHARE * limit)
+                self.trim(_bytes_used[self.folder])
 
     def entries(self) -> list[tuple[Path, int]]:
         """Each entry and its size, most recently used first."""

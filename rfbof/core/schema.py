@@ -54,6 +54,10 @@ class Settings(BaseModel):
         with explained(values):
             return cls.model_validate(values)
 
+    def unread(self) -> dict[str, str]:
+        """The keys that the other settings leave without effect, each with the condition, such as "without `pca`"."""
+        return {}
+
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
@@ -147,13 +151,14 @@ def require(condition: Any, what: str) -> None:
 def _check_array(dtype: type, ndim: int, array: np.ndarray) -> np.ndarray:
     require(array.dtype == dtype and array.ndim == ndim, "array type")
     # The extremes show any NaN or infinity, without a mask as large as the array.
-    require(array.dtype.kind != "f" or np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), "numbers")
+    require(dtype != np.float32 or np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), "numbers")
     return np.ascontiguousarray(array)
 
 
 Bytes2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 2))]
 Ints1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 1))]
 Ints2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 2))]
+Halves3D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float16, 3))]
 Floats1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 1))]
 Floats2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 2))]
 

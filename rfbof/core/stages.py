@@ -5,6 +5,7 @@ It is given nothing else, so no setting can be missing from the key.
 """
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 from typing import Any, Protocol, TypeVar, cast
@@ -76,9 +77,11 @@ class Memory:
     """A store for the length of one command. With a `limit` in bytes, results must have `nbytes`.
 
     It keeps what arrives until it is full. Passes scan the pictures in order, so evicting the oldest would never hit.
+    If the command is `fresh`, what earlier ones left on the disk for its pictures is not used.
     """
 
-    def __init__(self, limit: int | None = PICTURE_MEMORY_BYTES) -> None:
+    def __init__(self, limit: int | None = PICTURE_MEMORY_BYTES, *, fresh: bool = False) -> None:
+        self.fresh_since = time.time() if fresh else 0
         self._limit = limit
         self._used = 0
         self._results: dict[Any, Any] = {}

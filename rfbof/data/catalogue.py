@@ -18,6 +18,7 @@ class Download:
     urls: tuple[str, ...]
     n_images: int
     checksums: tuple[str, ...] = ()
+    pictures_digest: str | None = None
     inner_archive: str | None = None
     image_names: frozenset[str] | None = None
 
@@ -39,6 +40,7 @@ DOWNLOADS = {
             "https://s3.amazonaws.com/fast-ai-imageclas/caltech_101.tgz",
         ),
         n_images=9144,
+        pictures_digest="afd3871d8faa4510a1df56c73b1c2a5f",
         checksums=(
             "331234750fc7f77520e50d9565e8b6907b03565e30320da1401130db08c61f91",  # The zip.
             "af6ece2f339791ca20f855943d8b55dd60892c0a25105fcd631ee3d6430f9926",  # The tarball inside it.
@@ -50,6 +52,7 @@ DOWNLOADS = {
         folder="image.orig",
         urls=("http://wang.ist.psu.edu/~jwang/test1.tar",),
         n_images=1000,
+        pictures_digest="fc9b7bb1137dc254f996984422fe0433",
         image_names=frozenset(f"{number}.jpg" for number in range(1000)),
     ),
 }

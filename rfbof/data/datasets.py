@@ -21,6 +21,7 @@ class Example(NamedTuple):
     role: str = ""  # "train", "test" or "validation", where the dataset comes already split.
     digest: str = ""  # Of the file's bytes, once screened.
     group: str = ""  # Pictures that share one stay on the same side of every split. Empty for a picture by itself.
+    stamp: tuple[int, ...] = ()  # Of the file, when its digest was taken.
 
 
 @dataclass(frozen=True)

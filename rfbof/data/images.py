@@ -262,3 +262,8 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 def to_rgb(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+
+
+def is_flat(pixels: np.ndarray) -> bool:
+    """Whether it has one colour. The first row settles that for nearly every picture."""
+    return bool((pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all())

@@ -45,6 +45,10 @@ class DatasetSettings(LayoutSettings):
             raise ValueError(f"unknown name '{self.name}'. For a folder, use 'path'. {suggest(self.name, NAMES)}")
         return self
 
+    def unread(self) -> dict[str, str]:
+        unread = {} if self.name == "caltech101" else {"background": "on a dataset other than caltech101"}
+        return unread | dict.fromkeys(LayoutSettings.model_fields if self.name else (), "on a named dataset")
+
 
 def named_root(name: str) -> Path:
     """The image folder of a named dataset, downloaded or drawn if it is missing."""

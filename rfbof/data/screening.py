@@ -3,7 +3,9 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from rfbof.core.cache import Cache
@@ -30,11 +32,29 @@ def file_digest(path: str | os.PathLike[str]) -> str:
         return ""
 
 
+def file_stamp(path: str) -> tuple[int, int, int]:
+    """The size, and the times of the last write and change. No edit keeps all three. A missing file has (0, -1, -1)."""
+    with suppress(OSError, ValueError):
+        status = os.stat(path)  # noqa: PTH116  # A Path for each would take as long as all else in a small update.
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return 0, -1, -1
+
+
 def with_digests(dataset: Dataset) -> Dataset:
     paths = dataset.paths()
-    batches = parallel_map(lambda some: list(map(file_digest, paths[some])), slices(len(paths), FILES_PER_TASK))
-    digests = [digest for batch in batches for digest in batch]
-    return dataset.keep(e._replace(digest=digest) for e, digest in zip(dataset.examples, digests, strict=True))
+
+    def identify(some: slice) -> list[Example]:
+        pairs = zip(dataset.examples[some], paths[some], strict=True)
+        return [example._replace(stamp=file_stamp(path), digest=file_digest(path)) for example, path in pairs]
+
+    return dataset.keep(chain.from_iterable(parallel_map(identify, slices(len(paths), FILES_PER_TASK))))
+
+
+def check_unchanged(dataset: Dataset, examples: Sequence[Example]) -> None:
+    """Before work is kept under the pictures' digests. They may no longer be what it was made from."""
+    for example, path in zip(examples, dataset.paths(examples), strict=True):
+        if file_stamp(path) != example.stamp:
+            raise RfbofError(f"{path} changed while it was in use. Run the command again; earlier work is kept.")
 
 
 def without_unreadable(dataset: Dataset, problems: Mapping[int, str], *, skip: bool) -> Dataset:
@@ -85,6 +105,7 @@ def readable(dataset: Dataset, cache: Cache, *, skip_unreadable: bool) -> Datase
     if not cache.get(Readable, digests):
         dataset = without_unreadable(dataset, unreadable_images(dataset.paths()), skip=skip_unreadable)
         if len(dataset.examples) == len(digests):
+            check_unchanged(dataset, dataset.examples)
             cache.put(digests, Readable())
     dataset.check_trainable()
     return dataset

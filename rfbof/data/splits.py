@@ -1,6 +1,7 @@
 """Training and test images. A split depends on the seed and the dataset alone, and never parts a group."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -21,21 +22,28 @@ class SplitSettings(Settings):
     test: Count = 25
     folds: Annotated[Whole, Field(ge=2, le=MAX_SPLITS)] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _folds_once(cls, data: Any) -> Any:
+        return {"repeats": 1, **data} if isinstance(data, Mapping) and data.get("folds") else data
+
     @model_validator(mode="after")
     def _one_kind(self) -> "SplitSettings":
-        if self.folds and self.model_fields_set - {"folds"}:
-            raise ValueError("give either 'folds' or 'repeats', 'train' and 'test', not both")
+        if self.folds and self.model_fields_set & {"train", "test"}:
+            raise ValueError("give either 'folds' or 'train' and 'test', not both")
+        if self.count > MAX_SPLITS:
+            raise ValueError(f"there are {self.count:,} splits and the limit is {MAX_SPLITS:,}")
         return self
 
     @model_serializer
     def _used_keys(self) -> dict[str, Any]:
         if self.folds:
-            return {"folds": self.folds}
+            return {"folds": self.folds} | ({"repeats": self.repeats} if self.repeats > 1 else {})
         return {"repeats": self.repeats, "train": self.train, "test": self.test}
 
     @property
     def count(self) -> int:
-        return self.folds or self.repeats
+        return (self.folds or 1) * self.repeats
 
 
 @dataclass(frozen=True)
@@ -78,8 +86,12 @@ def _group_of(example: Example) -> str | Example:
     return example.group or example
 
 
-def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: int) -> Split:
-    """Training takes group after group. What is left of its last one is used by neither side."""
+def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: int, most_train: int = 0) -> Split:
+    """Training takes group after group. What is left of its last one is used by neither side.
+
+    Testing leaves room for `most_train`, so that every size up to that has the same test set and nested training sets.
+    """
+    most_train = max(most_train, settings.train)
     classes = _shuffled_classes(dataset, seed, "split", number)
     train: list[Example] = []
     trained_groups: set[str | Example] = set()
@@ -89,8 +101,8 @@ def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: i
             by_group[_group_of(example)].append(example)
         # Groups that another class trains on come first, which leaves the most to test on.
         order = sorted(by_group, key=lambda group: group not in trained_groups)
-        chosen = [example for group in order for example in by_group[group]][: settings.train]
-        train += chosen
+        chosen = [example for group in order for example in by_group[group]][:most_train]
+        train += chosen[: settings.train]
         trained_groups.update(map(_group_of, chosen))
 
     test: list[Example] = []
@@ -99,7 +111,7 @@ def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: i
         if not unseen:
             raise RfbofError(
                 f"The class '{name}' has no image left to test on: all {len(members)} are in a group with one of "
-                f"the {settings.train} to train on. Lower splits.train or use splits.folds. If new pictures will "
+                f"the {most_train} to train on. Lower splits.train or use splits.folds. If new pictures will "
                 "look as alike as these do, set dataset.look_alikes to false."
             )
         test += unseen[: settings.test]
@@ -109,19 +121,21 @@ def random_split(dataset: Dataset, settings: SplitSettings, seed: int, number: i
 class Folds:
     """Stratified folds of about equal size. A class's only group always stays in training."""
 
-    def __init__(self, dataset: Dataset, count: int, seed: int) -> None:
+    def __init__(self, dataset: Dataset, count: int, seed: int, repeat: int = 0) -> None:
         self.dataset = dataset
         self.count = count
         self.seed = seed
-        classes = _shuffled_classes(dataset, seed, "folds").values()
+        axes = ("folds", repeat) if repeat else ("folds",)
+        classes = _shuffled_classes(dataset, seed, *axes).values()
         self.examples = [example for members in classes for example in members]
         self.folds = deal_folds(dataset.labels(self.examples), dataset.groups(self.examples), count)
 
     def split(self, number: int) -> Split:
+        """Splits are numbered on through the repeats."""
         train: list[Example] = []
         test: list[Example] = []
         for example, fold in zip(self.examples, self.folds.tolist(), strict=True):
-            (test if fold == number else train).append(example)
+            (test if fold == number % self.count else train).append(example)
         return _split(self.dataset, number, self.seed, train, test)
 
     def tested(self) -> list[Example]:

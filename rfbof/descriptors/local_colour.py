@@ -1,13 +1,13 @@
 """Dense colour descriptors: the mean and deviation of three opponent channels in 4×4 cells, on dense SIFT's grid."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rfbof.data.images import to_rgb
+from rfbof.data.images import is_flat, to_rgb
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.sift import GridExtractor, grid
 
@@ -20,7 +20,7 @@ def dense_colour(image: np.ndarray, step: int, sizes: Sequence[int]) -> tuple[np
     """Return (n, 3) frames and (n, 96) uint8 descriptors of an RGB uint8 image. A flat picture has none."""
     frames = [np.empty((0, 3), np.float32)]
     descriptors = [np.empty((0, WIDTH), np.uint8)]
-    if (image == image[0, 0]).all():
+    if is_flat(image):
         return frames[0], descriptors[0]
     channels = cv2.transform(image.astype(np.float32), OPPONENT)
     for size in sizes:
@@ -40,6 +40,8 @@ def dense_colour(image: np.ndarray, step: int, sizes: Sequence[int]) -> tuple[np
 
 
 class ColourExtractor(GridExtractor):
+    mirrored_columns: ClassVar[np.ndarray] = np.arange(WIDTH).reshape(4, 4, -1)[:, ::-1].ravel()
+
     type: Literal["colour"] = "colour"
 
     def describe(self, pixels: np.ndarray) -> Bag:

@@ -8,6 +8,7 @@ from pydantic import SerializeAsAny
 
 from rfbof.core.schema import Positive, Record, Settings
 from rfbof.descriptors.bags import Bag
+from rfbof.descriptors.extractor import Extractor
 from rfbof.descriptors.layout import Block
 from rfbof.descriptors.picture import Picture
 from rfbof.descriptors.sampling import Sampling
@@ -36,6 +37,8 @@ class PartSettings(Settings):
     record: ClassVar[type["Part"]]
     # A training picture's vector differs from what the same picture would get as a new one.
     counts_out_of_bag: ClassVar[bool] = False
+    # Only such a part can be mirrored, or be in a model or an index.
+    describes_any_picture: ClassVar[bool] = True
 
     type: Any
     weight: Positive = 1.0
@@ -48,6 +51,13 @@ class PartSettings(Settings):
     @property
     def uses_labels(self) -> bool:
         return False
+
+    def extractors(self) -> list[Extractor]:
+        return [sampling.extractor for sampling in self.samplings()]
+
+    def check_ready(self) -> None:
+        for extractor in self.extractors():
+            extractor.check_ready()
 
     def samplings(self) -> list[Sampling]:
         """The samples of descriptors that `learn` will ask for."""
@@ -76,8 +86,11 @@ class Part(Record):
         """Without what only its training pictures need."""
         return self
 
-    def share_score(self, picture: Picture, terms: np.ndarray) -> Evidence | None:
-        """Divide the `terms` that its columns add to a linear score between the keypoints, if it can."""
+    def share_score(self, picture: Picture, terms: np.ndarray, slopes: np.ndarray) -> Evidence | None:
+        """Divide the `terms` that its columns add to a linear score between the keypoints, if it can.
+
+        `slopes` are how fast the score rises with each column.
+        """
         return None
 
     def class_evidence(self, picture: Picture, label: int) -> Evidence | None:

@@ -37,6 +37,7 @@ class Picture(Subject):
         self.reading = reading
         self.is_mirrored = is_mirrored
         self.row = row
+        self.fresh_since = memory.fresh_since if memory else 0
 
     @shared
     def pixels(self, max_side: int, enlarge: bool) -> np.ndarray:

@@ -18,12 +18,10 @@ MAX_ROWS = 2**31 - 1
 CACHE_LINE = 64
 
 
-class Sampling(Settings):
-    """Which descriptors to sample, and how many. Configs and files write the extractor's keys beside the others."""
+class Extraction(Settings):
+    """Settings around an extractor. Configs and files write its keys beside the others."""
 
     extractor: SerializeAsAny[Extractor]
-    sample: Count | Literal["all"] = 1000
-    max_sample: Count = 1_000_000
 
     @classmethod
     def written_keys(cls, extractor: type[Extractor]) -> list[str]:
@@ -43,6 +41,16 @@ class Sampling(Settings):
     def _spread_extractor(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         written = serialise(self)
         return written.pop("extractor") | written
+
+
+class Sampling(Extraction):
+    """Which descriptors to sample, and how many."""
+
+    sample: Count | Literal["all"] = 1000
+    max_sample: Count = 1_000_000
+
+    def unread(self) -> dict[str, str]:
+        return {"max_sample": "with `sample: all`"} if self.sample == "all" else {}
 
     def quota(self, n_bags: int) -> int:
         """Descriptors to take from each bag."""

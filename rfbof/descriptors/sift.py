@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from numbers import Integral
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from pydantic import Field
 
 from rfbof.core.errors import RfbofError
 from rfbof.core.schema import Count
+from rfbof.core.simd import kernel
 from rfbof.data.images import to_grey
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.extractor import Extractor
@@ -96,14 +97,43 @@ def dense_sift(image: np.ndarray, step: int = 3, sizes: Sequence[int] = (4, 6, 8
     return frames[:count], descriptors[:count]
 
 
+@kernel
+def _reorder_odd_rows(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    out = np.empty_like(rows)
+    width = np.uint64(len(columns))
+    for i in range(len(rows)):
+        row, target = rows[i], out[i]
+        if i % 2:
+            for k in range(width):
+                target[k] = row[columns[k]]
+        else:
+            for k in range(width):
+                target[k] = row[k]
+    return out
+
+
 class GridExtractor(Extractor):
     """Describes patches of 4×4 bins on a regular grid."""
 
+    mirrored_columns: ClassVar[np.ndarray]
+
     step: Count = 3
     sizes: Annotated[tuple[BinSize, ...], Field(min_length=1, max_length=32)] = (4, 6, 8, 10)
+    half_mirrored: bool = False
+
+    def source(self) -> Extractor:
+        return self.replace(half_mirrored=False)
+
+    def derive(self, bag: Bag) -> Bag:
+        """Every other patch is described as its mirror image, so that a picture and its own pool nearly alike."""
+        if not self.half_mirrored:
+            return bag
+        return bag._replace(descriptors=_reorder_odd_rows(bag.descriptors, self.mirrored_columns.astype(np.uint8)))
 
 
 class SIFTExtractor(GridExtractor):
+    mirrored_columns: ClassVar[np.ndarray] = np.arange(128).reshape(4, 4, 8)[:, ::-1, 4 - np.arange(8)].ravel()
+
     type: Literal["sift"] = "sift"
 
     def describe(self, pixels: np.ndarray) -> Bag:

@@ -20,7 +20,8 @@ from rfbof.descriptors.sampling import Draw, Sample, Sampling, draw_from, join_d
 class LabelledPictures:
     """Each picture's class and group, both numbered from 0. The members of a group are never parted.
 
-    `key` says which pictures, labels, groups and seed these are, to a store that outlives them.
+    `key` says which pictures, labels, groups and seed these are, to a store that outlives them. `root` is their
+    dataset's folder, if they have one.
     """
 
     images: Sequence[Source]
@@ -29,11 +30,12 @@ class LabelledPictures:
     n_classes: int
     seed: int
     key: str = ""
+    root: str = ""
 
     def subset(self, rows: np.ndarray) -> "LabelledPictures":
         images = [self.images[row] for row in rows.tolist()]
         groups = number_groups(self.groups[rows].tolist())
-        return LabelledPictures(images, self.labels[rows], groups, self.n_classes, self.seed)
+        return LabelledPictures(images, self.labels[rows], groups, self.n_classes, self.seed, root=self.root)
 
 
 class TrainingSet(Subject):
@@ -53,6 +55,7 @@ class TrainingSet(Subject):
     ) -> None:
         super().__init__((pictures.key, reading, mirror), stores)
         self.images = pictures.images
+        self.root = pictures.root
         self.reading = reading
         self.mirror = mirror
         self.samplings = samplings

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from rfbof.core.errors import suggest
 from rfbof.core.schema import Count, Positive, Settings, Whole
 from rfbof.core.stages import kept
-from rfbof.data.images import to_rgb
+from rfbof.data.images import is_flat, to_rgb
 from rfbof.descriptors.colour import colour_histogram, colour_moments, to_hsi, wavelet_approximation
 from rfbof.descriptors.edges import DIRECTIONS, edge_directions, edge_histogram
 from rfbof.descriptors.gabor import gabor_bank, gabor_moments
@@ -20,6 +20,13 @@ from rfbof.descriptors.picture import Picture
 from rfbof.descriptors.training_set import TrainingSet
 
 SMALLEST_SIDE = 8
+BLOCK_SETTINGS = {
+    "colour_moments": ("regions",),
+    "colour_histogram": ("colour_bins",),
+    "gabor": ("scales", "orientations", "frequencies"),
+    "edge_histogram": ("edge_threshold",),
+    "edge_directions": ("smoothing",),
+}
 Few = Annotated[Count, Field(le=16)]
 Bins = Annotated[Count, Field(le=64)]
 Frequency = Annotated[float, Field(ge=0.001, le=0.5)]
@@ -81,6 +88,10 @@ class GlobalSettings(PartSettings):
     def side(self) -> int:
         return 4 * self.size
 
+    def unread(self) -> dict[str, str]:
+        off = (name for name, weight in self.weights if not weight)
+        return {key: f"when `weights.{name}` is 0" for name in off for key in BLOCK_SETTINGS[name]}
+
     def learn(self, training: TrainingSet) -> GlobalPart:
         return GlobalPart(settings=self)
 
@@ -115,7 +126,5 @@ class GlobalSettings(PartSettings):
 @kept(Description)
 def _described(picture: Picture, settings: GlobalSettings) -> Description:
     pixels = to_rgb(picture.pixels(settings.side, False))
-    # The first row settles it for nearly every picture.
-    is_flat = (pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all()
     is_tiny = min(pixels.shape[:2]) < SMALLEST_SIDE
-    return Description(settings.features(pixels), bool(is_flat or is_tiny))
+    return Description(settings.features(pixels), is_flat(pixels) or is_tiny)

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from rfbof.data.images import Reader, Reading
 from rfbof.data.sources import Source
 from rfbof.descriptors.bags import Bag, as_bag
-from rfbof.descriptors.extractor import Extractor
+from rfbof.descriptors.extractor import Extractor, bag_of
 from rfbof.descriptors.picture import Picture
 
 
@@ -39,7 +39,7 @@ class LazyBags(Sequence[Bag]):
     def __getitem__(self, index: int | slice) -> "Bag | LazyBags":
         if isinstance(index, slice):
             return replace(self, images=self.images[index], row_index=None)
-        return self.extractor.extract(Picture(Reader(self.images[index]), self.reading))
+        return bag_of(Picture(Reader(self.images[index]), self.reading), self.extractor)
 
 
 class IndexedBags(list[Bag]):

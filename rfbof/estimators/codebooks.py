@@ -150,6 +150,9 @@ class OOBCodebook(CodebookEstimator):
         As for `TerminalNodeCodebook`.
     bins : int, default=16
         Bins in each class's histogram.
+    panels : int, default=4
+        With the image bootstrap, a new bag is judged by the out-of-bag trees of this many training bags in turn, so
+        that it has as few voters as they had. With 0 every tree judges it.
     sample, max_sample, root, pca, whiten, position, pyramid, random_state, n_jobs
         As for `KMeansCodebook`.
 
@@ -182,6 +185,7 @@ class OOBCodebook(CodebookEstimator):
         trees: int = 50,
         *,
         bins: int = 16,
+        panels: int = 4,
         depth: int | None = 12,
         min_leaf: int = 10,
         bootstrap: str = "image",
@@ -197,6 +201,7 @@ class OOBCodebook(CodebookEstimator):
     ) -> None:
         self.trees = trees
         self.bins = bins
+        self.panels = panels
         self.depth = depth
         self.min_leaf = min_leaf
         self.bootstrap = bootstrap

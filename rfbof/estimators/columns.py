@@ -1,7 +1,7 @@
 """How a table's layout reaches the next step of a pipeline: on the array itself, or in a data frame's column names."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 
 from rfbof.codebooks.codebook import Codebook
 from rfbof.descriptors.layout import Block, BlockKind, fused_layout, layout_width
+from rfbof.descriptors.statistics import BLOCK_KINDS
 from rfbof.descriptors.whole_image import GlobalSettings
 from rfbof.methods.kinds import PARTS
 
 # FeatureUnion and ColumnTransformer put their step's name first. A weight is written only where it is not the usual.
-COLUMN_NAME = re.compile(r"(?:(?P<step>.*)__)?(?P<block>[a-z_]+?)(?:_x(?P<weight>[\d.e+-]+))?_\d+")
+# Blocks of one name are numbered from the second on.
+COLUMN_NAME = re.compile(r"(?:(?P<step>.*)__)?(?P<block>[a-z_]+?)(?P<repeat>\d*)(?:_x(?P<weight>[\d.e+-]+))?_\d+")
 
 
 class Vectors(np.ndarray):
@@ -70,6 +72,7 @@ def _joined_layout(tables: Sequence[Any], joined: np.ndarray) -> Sequence[Block]
 def _usual_blocks() -> dict[str, tuple[BlockKind, float]]:
     """The kind and weight of each block that a transformer can give, by name."""
     usual = {block.name: (block.kind, block.weight) for block in GlobalSettings().layout()}
+    usual |= {name: (kind, 1) for name, kind in BLOCK_KINDS.items()}
     for name, settings in PARTS.kinds.items():
         if issubclass(settings.record, Codebook):
             usual[name] = settings.record.block_kind, 1
@@ -79,8 +82,12 @@ def _usual_blocks() -> dict[str, tuple[BlockKind, float]]:
 def column_names(layout: Sequence[Block]) -> np.ndarray:
     usual = _usual_blocks()
     names = []
+    seen: Counter[str] = Counter()
     for block in layout:
-        stem = block.name if block.weight == usual[block.name][1] else f"{block.name}_x{block.weight}"
+        seen[block.name] += 1
+        stem = block.name if seen[block.name] == 1 else f"{block.name}{seen[block.name]}"
+        if block.weight != usual[block.name][1]:
+            stem += f"_x{block.weight}"
         names += [f"{stem}_{number}" for number in range(block.width)]
     return np.array(names, object)
 
@@ -92,10 +99,10 @@ def _named_layout(names: Sequence[Any]) -> Sequence[Block] | None:
         match = COLUMN_NAME.fullmatch(str(name))
         if not match or match["block"] not in usual:
             return None
-        stems.append(match.group("step", "block", "weight"))
+        stems.append(match.group("step", "block", "weight", "repeat"))
     steps = defaultdict(list)
     for number, (_, own) in enumerate(groupby(stems, key=lambda stem: stem[0])):
-        for (_, name, weight), columns in groupby(own):
+        for (_, name, weight, _), columns in groupby(own):
             kind, usual_weight = usual[name]
             steps[number].append(
                 Block.of(name=name, width=len(list(columns)), kind=kind, weight=weight or usual_weight)

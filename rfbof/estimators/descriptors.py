@@ -23,7 +23,7 @@ from rfbof.methods.encoder import Encoder
 from rfbof.methods.encoding import encode_tables
 
 
-class _Describer(TransformerMixin, TakesItems, auto_wrap_output_keys=None):
+class Describer(TransformerMixin, TakesItems, auto_wrap_output_keys=None):
     """A transformer that works without being fitted."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -40,7 +40,7 @@ class _Describer(TransformerMixin, TakesItems, auto_wrap_output_keys=None):
         return tags
 
 
-class _GivesBags(_Describer, auto_wrap_output_keys=None):
+class GivesBags(Describer, auto_wrap_output_keys=None):
     """Bags are no table, so they stay as they are when a pipeline asks every step for data frames."""
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -52,7 +52,7 @@ class _GivesBags(_Describer, auto_wrap_output_keys=None):
         return np.array(["bag"], object)
 
 
-class _ReadsPictures(_Describer, TakesPictures, auto_wrap_output_keys=None):
+class ReadsPictures(Describer, TakesPictures, auto_wrap_output_keys=None):
     value_range: tuple[float, float] | None
 
     def fit(self, X: Iterable[Source], y: Any = None) -> Self:
@@ -72,7 +72,7 @@ class _ReadsPictures(_Describer, TakesPictures, auto_wrap_output_keys=None):
         return Reading(side=side, ranges=getattr(self, "ranges_", unfitted))
 
 
-class DenseSIFT(_GivesBags, _ReadsPictures, auto_wrap_output_keys=None):
+class DenseSIFT(GivesBags, ReadsPictures, auto_wrap_output_keys=None):
     """Multi-scale dense SIFT of pictures, as bags for a codebook.
 
     Parameters
@@ -144,7 +144,7 @@ class DenseColour(DenseSIFT):
     _kind: ClassVar[type[Extractor]] = ColourExtractor
 
 
-class GlobalFeatures(_ReadsPictures):
+class GlobalFeatures(ReadsPictures):
     """Colour, texture and shape features of whole pictures: the `global` method.
 
     The table that it returns knows which columns are histograms and what each block of them weighs, and rfbof's
@@ -234,7 +234,7 @@ class GlobalFeatures(_ReadsPictures):
         return column_names(self._settings().layout())
 
 
-class SlidingWindows(_GivesBags, auto_wrap_output_keys=None):
+class SlidingWindows(GivesBags, auto_wrap_output_keys=None):
     """Time series as bags of windows, which any codebook can pool.
 
     A series is (time,) or (channels, time), of any length. A window's descriptor is its shape in each channel, less

@@ -74,6 +74,8 @@ def _describe(run: Run, tasks: list[Task]) -> dict[str, Any]:
     is_own = any(config.dataset and config.dataset.path for _, config in run.plan.points)
     roots = {task.dataset.root for task in tasks}
     examples = {example for task in tasks for example in task.split.train + task.split.test}
+    datasets = {id(task.dataset): task.dataset for task in tasks}.values()
+    pictures = {(example.digest, example.label) for dataset in datasets for example in dataset.examples}
     return {
         "format": RESULTS_FORMAT,
         "name": run.plan.name,
@@ -81,6 +83,8 @@ def _describe(run: Run, tasks: list[Task]) -> dict[str, Any]:
         "image_folder": str(roots.pop().resolve()) if is_own and len(roots) == 1 else None,
         "classes": list(dict.fromkeys(name for task in tasks for name in task.dataset.classes)),
         "data_digest": digest(sorted((one.image, one.label, one.role, one.digest) for one in examples)),
+        "dataset_digest": digest(sorted(pictures)),
+        "departures": run.plan.departures,
         "versions": versions(),
         "cpu": processor(),
         "jobs": run.jobs,

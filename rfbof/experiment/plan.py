@@ -4,18 +4,22 @@ import copy
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rfbof.core.errors import RfbofError, suggest
 from rfbof.core.schema import explained
+from rfbof.core.user_code import allowing_code
 from rfbof.experiment.config import Config
-from rfbof.methods.config_file import ConfigSource, read_config
+from rfbof.methods.config_file import ConfigSource, WrittenConfig, read_config
 from rfbof.methods.overrides import assign
+from rfbof.methods.unread import refuse_unread
 
 MAX_POINTS = 10_000
+PROTOCOL_KEYS = ("dataset", "splits", "pictures", "descriptors", "classifier", "sweep")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,14 @@ class Plan:
     folder: Path  # What `dataset.path` is relative to.
     base: Config
     points: list[tuple[dict[str, str], Config]]  # The swept values as text, and the config that they give.
+    departures: list[str]  # Methods whose published figure no longer applies, since an override changed their protocol.
+
+    @cached_property
+    def most_train(self) -> int:
+        """The largest training set of a sweep over the splits, or 0."""
+        if not {"splits", "splits.train"} & set(self.base.sweep):
+            return 0
+        return max((one.splits.train for _, one in self.points if one.splits and not one.splits.folds), default=0)
 
 
 def _validate(written: Mapping[str, Any]) -> Config:
@@ -57,14 +69,27 @@ def _expand(written: dict[str, Any], sweep: dict[str, list[Any]]) -> list[tuple[
     return points
 
 
-def load_plan(config: ConfigSource, overrides: Sequence[str] = ()) -> Plan:
+def _departures(written: WrittenConfig, names: Iterable[str]) -> list[str]:
+    def is_changed(*path: str) -> bool:
+        before, after = written.plain, written.keys
+        for key in path:
+            before, after = (one.get(key, {}) if isinstance(one, dict) else one for one in (before, after))
+        return before != after
+
+    shared = any(map(is_changed, PROTOCOL_KEYS))
+    return [name for name in names if (shared or is_changed("methods", name)) and not is_changed("reference", name)]
+
+
+def load_plan(config: ConfigSource, overrides: Sequence[str] = (), *, allow_code: bool = False) -> Plan:
     """Read a config file, a shipped config or a mapping, and apply `KEY=VALUE` overrides."""
     written = read_config(config, overrides)
-    base = _validate(written.keys)
-    points = _expand(written.keys, base.sweep)
+    with allowing_code(allow_code):
+        base = _validate(written.keys)
+        points = _expand(written.keys, base.sweep)
+    refuse_unread([point for _, point in points], has_all_methods=written.has_all_methods)
     # An override may remove a method that has a reference.
     names = [*written.own_methods, *(name for _, point in points for name in point.methods)]
     for name in base.reference:
         if name not in names:
             raise RfbofError(f"reference: there is no method '{name}'. {suggest(name, names)}")
-    return Plan(written.name, written.folder, base, points)
+    return Plan(written.name, written.folder, base, points, _departures(written, base.reference))

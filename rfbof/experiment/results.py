@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ COLUMNS = {
 NUMBERS = dict.fromkeys(("split", "rank", "top"), int) | dict.fromkeys(("value", "precision", "map", "recall"), float)
 DERIVED = ("summary.csv", "differences.csv", "rates.csv", "table.md", "table.tex", "report.html")
 FILES = {*DERIVED, *(f"{name}.csv" for name in COLUMNS)}
+FIGURE = re.compile(r"(errors|(sweep|confusion|precision-recall)-\d+[\w-]*)\.(pdf|png)")
 
 
 @dataclass(frozen=True)
@@ -79,31 +81,37 @@ def read_results(folder: Path) -> Results:
     return results
 
 
+def _own_files(folder: Path) -> set[str]:
+    """The names that a run may write, or have written, besides run.json."""
+    return FILES | {f"figures/{path.name}" for path in folder.glob("figures/*") if FIGURE.fullmatch(path.name)}
+
+
 def check_folder(folder: Path) -> None:
     """Refuse a folder where our files would replace someone else's."""
     check_writable(folder)
+    check_writable(folder / "figures")
     description = folder / "run.json"
     is_ours = description.is_file() and '"data_digest"' in description.read_text(errors="replace")
-    taken = sorted(name for name in (*FILES, "run.json") if (folder / name).exists())
+    taken = sorted(name for name in (*_own_files(folder), "run.json") if (folder / name).exists())
     if taken and not is_ours:
         raise RfbofError(
             f"{folder} holds {', '.join(taken)}, and is not the results of an earlier run. Choose another --out."
         )
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Write every file aside first, so that a failure leaves the earlier results whole. Other files are untouched."""
     with ExitStack() as renames:
         with suppress(OSError):  # Two runs take turns, unless the cache cannot be written.
             (locks := cache_folder() / "locks").mkdir(parents=True, exist_ok=True)
             renames.enter_context(FileLock(locks / digest(str(folder.resolve()))))
         if "run.json" in files and (folder / "run.json").exists():
-            outdated = FILES - set(files)
+            outdated = _own_files(folder) - set(files)
             renames.push(lambda failure, *_: None if failure else _remove(folder, outdated))
         # Renames unwind in reverse. run.json goes first, so that a folder is always recognised as ours.
-        for name, text in sorted(files.items(), key=lambda file: file[0] == "run.json"):
+        for name, content in sorted(files.items(), key=lambda file: file[0] == "run.json"):
             file = renames.enter_context(replacing(folder / name))
-            file.write(text.encode(errors="surrogateescape"))
+            file.write(content if isinstance(content, bytes) else content.encode(errors="surrogateescape"))
             file.flush()
 
 

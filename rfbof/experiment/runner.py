@@ -27,7 +27,7 @@ class Run:
 
 
 def _run_here(pending: dict[Task, list[Method]], cache: Cache) -> Iterator[tuple[Task, Method, Outcome]]:
-    memory = Memory()
+    memory = Memory(fresh=cache.fresh)
     trimmed = time.monotonic()
     for task, methods in pending.items():
         for method, outcome in run_units(task, methods, cache, memory):
@@ -50,9 +50,15 @@ def run_plan(
     limit = size_limit()
     with use_jobs(jobs), record_seconds() as seconds:
         threads = job_count()
+        for _, config in plan.points:
+            for method in config.resolved_methods.values():
+                method.check_ready()
         with timed("check images"):
             source = TaskSource(plan.folder, cache, skip_unreadable)
-            tasks = [source.tasks(one.dataset, one.splits, one.seed, one.retrieval) for _, one in plan.points]
+            tasks = [
+                source.tasks(one.dataset, one.splits, one.seed, one.retrieval, plan.most_train)
+                for _, one in plan.points
+            ]
         wanted = {
             (task.key, method): task
             for (_, config), own in zip(plan.points, tasks, strict=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rfbof.classifiers.metrics import balanced_error, class_rates, confusion_matrix
 from rfbof.experiment.results import Results
-from rfbof.experiment.statistics import Interval, corrected_interval, error_interval, verdict
+from rfbof.experiment.statistics import Interval, error_interval, paired_interval, verdict
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Series:
     def n_test(self) -> float:
         return len(self.predictions) / len(self.errors)
 
+    @property
+    def n_classes(self) -> int:
+        """In one split."""
+        return _matching(self.results.tables["splits"], self.point).groupby("split")["label"].nunique().max()
+
     @cached_property
     def wrong(self) -> pd.Series:
         return self.predictions["label"] != self.predictions["predicted"]
@@ -41,7 +46,24 @@ class Series:
 
     @cached_property
     def interval(self) -> Interval:
-        return error_interval(self.errors, self.n_test, self.n_train)
+        return error_interval(self.errors, self.n_test / self.n_train, self.pictures)
+
+    @cached_property
+    def pictures(self) -> np.ndarray:
+        """A number for the picture of each prediction."""
+        return self.predictions["image"].factorize()[0]
+
+    @property
+    def published(self) -> float | None:
+        return self.results.run["config"].get("reference", {}).get(self.method)
+
+    @property
+    def verdict(self) -> str:
+        """There is none where an override or a sweep has changed the protocol."""
+        is_swept = any(key.split(".")[0] in ("dataset", "splits") for key in self.point)
+        if self.published is None or is_swept or self.method in self.results.run.get("departures", ()):
+            return ""
+        return verdict(self.interval, self.published)
 
     @property
     def balanced_accuracy(self) -> float:
@@ -92,7 +114,6 @@ def all_series(results: Results) -> list[Series]:
 
 def summary(series: Sequence[Series]) -> pd.DataFrame:
     def row(one: Series) -> dict[str, object]:
-        published = one.results.run["config"].get("reference", {}).get(one.method)
         return {
             "method": one.method,
             "error_mean": one.interval.mean,
@@ -101,24 +122,29 @@ def summary(series: Sequence[Series]) -> pd.DataFrame:
             "error_low": one.interval.low,
             "error_high": one.interval.high,
             "n_splits": len(one.errors),
-            "published": np.nan if published is None else published,
-            "verdict": "" if published is None else verdict(one.interval, published),
+            "published": np.nan if one.published is None else one.published,
+            "verdict": one.verdict,
             **one.point,
         }
 
     return pd.DataFrame(map(row, series))
 
 
+def paired(first: Series, second: Series) -> Interval:
+    """The first's error less the second's. They must have the same splits."""
+    gaps = first.wrong.to_numpy(float) - second.wrong.to_numpy(float)
+    return paired_interval(first.errors - second.errors, first.n_test / first.n_train, gaps, first.pictures)
+
+
 def differences(series: Sequence[Series]) -> pd.DataFrame:
     """Each pair of methods at each point, on the splits that they share."""
     points: dict[tuple[str, ...], list[Series]] = {}
     for one in series:
-        if len(one.errors) > 1:
-            points.setdefault(tuple(one.point.values()), []).append(one)
+        points.setdefault(tuple(one.point.values()), []).append(one)
 
     def rows() -> Iterator[dict[str, object]]:
         for first, second in (pair for methods in points.values() for pair in combinations(methods, 2)):
-            gap = corrected_interval(first.errors - second.errors, first.n_test / first.n_train)
+            gap = paired(first, second)
             figures = dict(zip(("difference", "low", "high", "p_value"), gap, strict=True))
             yield {"method": first.method, "minus": second.method, **figures, **first.point}
 

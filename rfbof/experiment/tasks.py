@@ -12,7 +12,7 @@ from rfbof.core.stages import Subject, shared
 from rfbof.data.datasets import Dataset, Example
 from rfbof.data.images import PictureSettings
 from rfbof.data.opening import DatasetSettings, RandomClasses, check_class_count, open_dataset
-from rfbof.data.screening import distinct
+from rfbof.data.screening import check_unchanged, distinct
 from rfbof.data.splits import Folds, Split, SplitSettings, check_class_sizes, given_split, random_split
 from rfbof.methods.look_alikes import prepare
 from rfbof.search.settings import RetrievalSettings
@@ -38,6 +38,9 @@ class Task:
     @cached_property
     def key(self) -> str:
         return digest(self.training_key, _content(self.split.test), self.retrieval)
+
+    def check_unchanged(self) -> None:
+        check_unchanged(self.dataset, self.split.train + self.split.test)
 
     def for_any_folder(self) -> "Task":
         """As it is sent to a worker: with an absolute path, and without the pictures of other splits."""
@@ -74,8 +77,8 @@ class TaskSource(Subject):
         return dataset.with_classes(dataset.classes[i] for i in drawn)
 
     @shared
-    def _folds(self, settings: DatasetSettings, classes: tuple[str, ...], count: int, seed: int) -> Folds:
-        folds = Folds(self._dataset(settings).with_classes(classes), count, seed)
+    def _folds(self, settings: DatasetSettings, classes: tuple[str, ...], count: int, seed: int, repeat: int) -> Folds:
+        folds = Folds(self._dataset(settings).with_classes(classes), count, seed, repeat)
         if untested := sorted(set(classes) - {example.label for example in folds.tested()}):
             warn(f"Each of these classes is one group of pictures, so it cannot be tested: {abridged(untested)}.")
         return folds
@@ -87,6 +90,7 @@ class TaskSource(Subject):
         splits: SplitSettings | None,
         seed: int,
         retrieval: RetrievalSettings | None,
+        most_train: int,
     ) -> list[Task]:
         if splits is None and self._dataset(settings).is_split:
             dataset = self._chosen_classes(settings, seed, 0)
@@ -97,9 +101,9 @@ class TaskSource(Subject):
         for number in range(splits.count):
             dataset = self._chosen_classes(settings, seed, number)
             if settings and splits.folds:
-                split = self._folds(settings, dataset.classes, splits.folds, seed).split(number)
+                split = self._folds(settings, dataset.classes, splits.folds, seed, number // splits.folds).split(number)
             else:
-                split = random_split(dataset, splits, seed, number)
+                split = random_split(dataset, splits, seed, number, most_train)
             if not split.test:
                 raise RfbofError(
                     f"There are too few groups of pictures for {splits.folds} folds. Lower splits.folds. If new "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -71,13 +72,29 @@ def _answer(task: Task, batch: list[Fitted], memory: Memory) -> list[tuple[Metho
     return [(method, own.outcome()) for method, own in answers.items()]
 
 
+class _CheckedCache:
+    """Keeps nothing that may have been learned from a picture other than the one that its key names."""
+
+    def __init__(self, cache: Cache, task: Task) -> None:
+        self._cache = cache
+        self._task = task
+
+    def get(self, kind: type[Record], key: Any) -> Record | None:
+        return self._cache.get(kind, key)
+
+    def put(self, key: Any, result: Record) -> None:
+        self._task.check_unchanged()
+        self._cache.put(key, result)
+
+
 def run_units(task: Task, methods: Sequence[Method], cache: Cache, memory: Memory) -> Iterator[tuple[Method, Outcome]]:
     """Run methods on one split together, so that they share samples, vocabularies and passes over the images."""
     paths = set(task.dataset.paths(task.split.train + task.split.test))
     memory.retain(lambda picture_key: picture_key.path in paths)
     pictures = labelled_pictures(task.dataset, task.split.train, task.split.seed, task.training_key)
-    for batch in fit_methods(methods, pictures, task.dataset.classes, memory, cache):
+    for batch in fit_methods(methods, pictures, task.dataset.classes, memory, _CheckedCache(cache, task)):
         with timed("test"):
             outcomes = _answer(task, batch, memory)
+        task.check_unchanged()
         batch.clear()  # Frees these training vectors before the next batch's are made.
         yield from outcomes

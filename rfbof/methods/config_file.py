@@ -1,5 +1,6 @@
 """Finding a config, reading it, and applying `--set` to it, before anything is validated."""
 
+import copy
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 PACKAGE = Path(__file__).parent.parent
 PATH_KEYS = ("dataset", "dataset.path", "sweep.dataset.path")
+FILE_KEYS = ("model", "path", "call")
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,16 @@ class WrittenConfig:
     name: str
     folder: Path  # What `dataset.path` is relative to.
     keys: dict[str, Any]
-    own_methods: list[str]  # As the config had them, before any override removed one.
+    plain: dict[str, Any]  # The keys before any override.
+
+    @property
+    def own_methods(self) -> list[str]:
+        methods = self.plain.get("methods")
+        return list(methods) if isinstance(methods, dict) else []
+
+    @property
+    def has_all_methods(self) -> bool:
+        return set(self.own_methods) <= set(self.keys.get("methods") or ())
 
 
 def shipped_folder() -> Path:
@@ -64,6 +75,18 @@ def _stop_sweeping(keys: dict[str, Any], key: str) -> None:
             raise RfbofError(f"--set {key}: the sweep replaces all of '{swept}'. Set that too, or change the sweep.")
 
 
+def _from_folder(value: Any, folder: Path, key: str = "") -> Any:
+    """With each file that a method names looked for beside the config."""
+    if isinstance(value, dict):
+        return {name: _from_folder(inner, folder, str(name)) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_from_folder(inner, folder, key) for inner in value]
+    if isinstance(value, str) and key.rpartition(".")[2] in FILE_KEYS and not key.startswith("dataset."):
+        is_beside = os.path.exists(folder / value.rsplit(":", 1)[0])  # noqa: PTH110  # It may be any text.
+        return str(folder.absolute() / value) if is_beside else value
+    return value
+
+
 def read_config(
     config: ConfigSource, overrides: Sequence[str] = (), dataset: Mapping[str, str] | None = None
 ) -> WrittenConfig:
@@ -76,7 +99,9 @@ def read_config(
     if not isinstance(keys, dict):
         raise RfbofError(f"{path} should hold keys such as 'dataset: {{name: sample}}'.")
     folder = path.parent if path else Path()
-    own_methods = list(keys["methods"]) if isinstance(keys.get("methods"), dict) else []
+    for section in {"descriptors", "classifier", "methods", "sweep"} & set(keys):
+        keys[section] = _from_folder(keys[section], folder)
+    plain = copy.deepcopy(keys)
 
     own_name = keys["dataset"].get("name", "") if isinstance(keys.get("dataset"), dict) else ""
     if dataset and dataset.get("name") != own_name:
@@ -89,4 +114,4 @@ def read_config(
         _stop_sweeping(keys, key)
         if key in PATH_KEYS:
             folder = Path()  # A path that was typed is relative to where it was typed.
-    return WrittenConfig(path.stem if path else "experiment", folder, keys, own_methods)
+    return WrittenConfig(path.stem if path else "experiment", folder, keys, plain)

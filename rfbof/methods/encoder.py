@@ -45,6 +45,13 @@ class Encoder(Record):
         vector = np.concatenate([one.vector for one in described], dtype=np.float32)
         return Description(vector, all(one.is_blank for one in described))
 
+    def check_ready(self) -> None:
+        for part in self.parts.values():
+            part.settings.check_ready()
+
+    def check_storable(self) -> None:
+        require(all(part.settings.describes_any_picture for part in self.parts.values()), "parts")
+
     def for_new_images(self) -> "Encoder":
         return Encoder(reading=self.reading, parts={name: part.for_new_images() for name, part in self.parts.items()})
 

@@ -52,14 +52,14 @@ def _local_mean(evidence: Evidence, shape: tuple[int, int]) -> np.ndarray:
 
 
 def _score_shares(model: Model, picture: Picture, vector: np.ndarray, label: int) -> list[Evidence]:
-    terms = model.classifier.terms(vector, label)
-    if terms is None:
+    if not (linear := model.classifier.terms(vector, label)):
         return []
+    terms, slopes = linear
     shares = []
     start = 0
     for part in model.encoder.parts.values():
         stop = start + layout_width(part.layout())
-        shares.append(part.share_score(picture, terms[start:stop]))
+        shares.append(part.share_score(picture, terms[start:stop], slopes[start:stop]))
         start = stop
     return [evidence for evidence in shares if evidence]
 
@@ -72,7 +72,7 @@ def _class_evidence(model: Model, picture: Picture, label: int) -> list[Evidence
 def explain(model: Model | str | os.PathLike[str], image: Source, label: str | None = None) -> Explanation:
     """Map where a model's evidence for a class lies in a picture.
 
-    The model needs a forest codebook, or any codebook under a linear classifier.
+    The model needs a forest codebook, or local descriptors under a linear classifier.
 
     Parameters
     ----------

@@ -32,7 +32,8 @@ def labelled_pictures(dataset: Dataset, examples: Sequence[Example], seed: int, 
     """Pictures in no class are given a class of their own, after the others."""
     labels = dataset.labels(examples)
     n_classes = max(len(dataset.classes), int(labels.max()) + 1)
-    return LabelledPictures(dataset.paths(examples), labels, dataset.groups(examples), n_classes, seed, key)
+    groups = dataset.groups(examples)
+    return LabelledPictures(dataset.paths(examples), labels, groups, n_classes, seed, key, str(dataset.root))
 
 
 def _batches(encoders: dict[Features, Encoder], n_pictures: int) -> Iterator[list[Features]]:

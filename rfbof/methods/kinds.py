@@ -11,9 +11,22 @@ from rfbof.codebooks.terminal_nodes import TerminalNodeSettings
 from rfbof.codebooks.vlad import VLADSettings
 from rfbof.core.kinds import Registry
 from rfbof.descriptors.part import Part, PartSettings
+from rfbof.descriptors.patterns import PatternSettings
+from rfbof.descriptors.statistics import StatisticsSettings
+from rfbof.descriptors.vectors import VectorSettings
 from rfbof.descriptors.whole_image import GlobalSettings
 
-PARTS = Registry(PartSettings, KMeansSettings, OOBSettings, TerminalNodeSettings, VLADSettings, GlobalSettings)
+PARTS = Registry(
+    PartSettings,
+    KMeansSettings,
+    OOBSettings,
+    TerminalNodeSettings,
+    VLADSettings,
+    StatisticsSettings,
+    GlobalSettings,
+    PatternSettings,
+    VectorSettings,
+)
 
 
 def _parse_part(stored: Any) -> Part:

@@ -13,7 +13,7 @@ from rfbof.core.threads import parallel_map
 from rfbof.data.datasets import Dataset
 from rfbof.data.groups import join_linked, members_of
 from rfbof.data.images import PictureSettings, Reader, Reading, UnreadableImage, learn_ranges
-from rfbof.data.screening import readable, without_unreadable
+from rfbof.data.screening import check_unchanged, readable, without_unreadable
 from rfbof.methods.fingerprints import SIDE, Fingerprint, Sketch, learn_fingerprinter, sketch
 from rfbof.methods.likeness import Gallery, link_pictures
 
@@ -72,6 +72,7 @@ def _group(dataset: Dataset, settings: PictureSettings, cache: Cache, *, skip_un
         with timed("look-alikes"):
             dataset, links = _link(dataset, settings, skip_unreadable)
         if len(dataset.examples) == count:
+            check_unchanged(dataset, dataset.examples)
             cache.put(key, links)
             cache.trim(size_limit())
 

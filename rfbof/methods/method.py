@@ -1,9 +1,9 @@
 """A method's settings: how pictures are read, the parts that make each one's vector, and the classifier on top."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rfbof.classifiers.kinds import DEFAULT_CLASSIFIER, AnyClassifierSettings
 from rfbof.codebooks.learning import DescriptorSettings
@@ -12,6 +12,7 @@ from rfbof.core.schema import Settings, explained
 from rfbof.data.images import PictureSettings
 from rfbof.descriptors.kinds import DEFAULT_EXTRACTOR, EXTRACTORS
 from rfbof.descriptors.part import PartSettings
+from rfbof.descriptors.sampling import Extraction
 from rfbof.methods.kinds import PARTS, AnyPartSettings
 
 Written = Mapping[str, Any]
@@ -29,6 +30,20 @@ class Features(Settings):
     def part_settings(self) -> list[PartSettings]:
         return [part for _, part in self.parts]
 
+    @property
+    def describes_any_picture(self) -> bool:
+        return all(part.describes_any_picture for part in self.part_settings)
+
+    @model_validator(mode="after")
+    def _can_mirror(self) -> Self:
+        if self.mirror and not self.describes_any_picture:
+            raise ValueError("'mirror' needs vectors of mirrored pictures, and given ones have none")
+        return self
+
+    def check_ready(self) -> None:
+        for part in self.part_settings:
+            part.check_ready()
+
 
 class Method(Features):
     classifier: AnyClassifierSettings
@@ -36,6 +51,10 @@ class Method(Features):
     @property
     def features(self) -> Features:
         return self.only(Features)
+
+    def check_ready(self) -> None:
+        super().check_ready()
+        self.classifier.check_ready()
 
     def as_written(self) -> dict[str, Any]:
         """The complete settings, in the form that a config gives them."""
@@ -63,13 +82,13 @@ def _inherit(defaults: Written, own: Any) -> Any:
     return {**defaults, **own} if isinstance(own, Mapping) else own
 
 
-def _inherit_descriptors(defaults: Written, own: Any) -> Any:
-    """An extractor of another type inherits only the settings that it has."""
-    default_type = defaults.get("type", DEFAULT_EXTRACTOR)
-    own_type = str(own.get("type", default_type)) if isinstance(own, Mapping) else default_type
-    if own_type != default_type and own_type in EXTRACTORS.kinds:
-        known = DescriptorSettings.written_keys(EXTRACTORS.kinds[own_type])
-        defaults = {key: value for key, value in defaults.items() if key in known}
+def _inherit_descriptors(defaults: Written, own: Any, holder: type[Extraction]) -> Any:
+    """A part inherits only the settings that it and its type of extractor have."""
+    own_type = {"type": DEFAULT_EXTRACTOR, **defaults, **(own if isinstance(own, Mapping) else {})}["type"]
+    default_kind = EXTRACTORS.kinds.get(str(defaults.get("type", DEFAULT_EXTRACTOR)))
+    if default_kind and (own_kind := EXTRACTORS.kinds.get(str(own_type))):
+        foreign = set(DescriptorSettings.written_keys(default_kind)) - set(holder.written_keys(own_kind))
+        defaults = {key: value for key, value in defaults.items() if key not in foreign}
     return _inherit(defaults, own)
 
 
@@ -83,7 +102,9 @@ def _inherit_classifier(defaults: Written, own: Any) -> Any:
 def _with_descriptors(written: Written, defaults: Written) -> Written:
     if not takes_descriptors(written):
         return written
-    return {**written, "descriptors": _inherit_descriptors(defaults, written.get("descriptors", {}))}
+    kind = PARTS.kinds.get(str(written.get("type")))
+    holder: Any = kind.model_fields["descriptors"].annotation if kind else DescriptorSettings
+    return {**written, "descriptors": _inherit_descriptors(defaults, written.get("descriptors", {}), holder)}
 
 
 def _part(written: Written, path: tuple[str, ...]) -> PartSettings:

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from rfbof.classifiers.classifier import Classifier
 from rfbof.classifiers.kinds import AnyClassifier
 from rfbof.core.schema import Record, require
-from rfbof.core.storage import load_record, save_record
+from rfbof.core.storage import load_record, reporting_damage, save_record
 from rfbof.core.threads import serial_libraries
 from rfbof.data.images import Reader, UnreadableImage
 from rfbof.data.sources import Source, as_sources
@@ -145,7 +145,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     >>> rfbof.load("shapes.rfbof")
     Model(global, forest, 5 classes)
     """
-    return load_record(Path(path), Model, from_format_1)
+    model = load_record(Path(path), Model, from_format_1)
+    with reporting_damage(Path(path), "model"):
+        model.encoder.check_storable()
+    return model
 
 
 def as_model(model: Model | str | os.PathLike[str]) -> Model:

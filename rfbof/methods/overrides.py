@@ -4,9 +4,11 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rfbof.classifiers.kinds import DEFAULT_CLASSIFIER
+from rfbof.classifiers.kinds import CLASSIFIERS, DEFAULT_CLASSIFIER
 from rfbof.core.errors import RfbofError, suggest
-from rfbof.methods.method import takes_descriptors
+from rfbof.core.kinds import Registry
+from rfbof.methods.kinds import PARTS
+from rfbof.methods.method import Method, takes_descriptors
 from rfbof.methods.recipe import default_methods
 
 # Setting one of these keys replaces its rivals instead of clashing with them.
@@ -14,12 +16,39 @@ RIVALS = {
     "dataset.path": ("name",),
     "dataset.name": ("path",),
     "splits.folds": ("repeats", "train", "test"),
-    **dict.fromkeys(("splits.repeats", "splits.train", "splits.test"), ("folds",)),
+    **dict.fromkeys(("splits.train", "splits.test"), ("folds",)),
 }
 
 
 def rivals(key: str) -> list[str]:
     return [f"{key.partition('.')[0]}.{rival}" for rival in RIVALS.get(key, ())]
+
+
+def _reads(registry: Registry[Any], written: Mapping[str, Any], key: str) -> bool:
+    """True where it is not known, so that validation names the mistake."""
+    kind = registry.kinds.get(str(written.get("type")))
+    if kind is None or all(key not in other.model_fields for other in registry.kinds.values()):
+        return True
+    plain_values = {name: value for name, value in written.items() if isinstance(value, str | int | float)}
+    try:
+        return key in kind.model_fields and key not in kind.model_construct(**plain_values).unread()
+    except AttributeError:  # It lacks a key that is required.
+        return True
+
+
+def _takers(method: Any, steps: list[str], config: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The method, or those of a fusion's parts, that would read the key at `steps`."""
+    if not isinstance(method, dict):
+        return []
+    if steps[0] == "classifier" and steps[1:]:
+        sections = (config.get("classifier"), method.get("classifier"))
+        types = [DEFAULT_CLASSIFIER, *(one["type"] for one in sections if isinstance(one, Mapping) and "type" in one)]
+        return [method] if _reads(CLASSIFIERS, {"type": types[-1]}, steps[1]) else []
+    if steps[0] in (*Method.model_fields, "type"):
+        return [method]
+    if isinstance(parts := method.get("parts"), Mapping):
+        return [taker for part in parts.values() for taker in _takers(part, steps, config)]
+    return [method] if _reads(PARTS, method, steps[0]) else []
 
 
 def _assign_method(written: dict[str, Any], steps: list[str], value: Any) -> None:
@@ -30,6 +59,13 @@ def _assign_method(written: dict[str, Any], steps: list[str], value: Any) -> Non
     is_new = rest == ["type"] or (not rest and value is not None)
     if name not in ("*", *methods) and not is_new:
         raise RfbofError(f"methods.{name}: there is no such method. {suggest(name, methods)}")
+    if name == "*" and rest:
+        takers = [taker for method in methods.values() for taker in _takers(method, rest, written)]
+        if not takers:
+            raise RfbofError(f"methods.*.{'.'.join(rest)}: no method reads such a setting.")
+        for taker in takers:
+            _assign_path(taker, rest, copy.deepcopy(value))
+        return
     for one in list(methods) if name == "*" else [name]:
         if rest or value is not None:
             _assign_path(methods, [one, *rest], copy.deepcopy(value))
@@ -80,11 +116,14 @@ def assign(written: dict[str, Any], changes: Iterable[tuple[str, Any]]) -> None:
         steps = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
         if steps[0] == "dataset" and isinstance(written.get("dataset"), str):
             written["dataset"] = {"name": written["dataset"]}
+        section = written.get(steps[0])
+        is_switch = key in RIVALS and not (isinstance(section, Mapping) and section.get(steps[1]))
         if steps[0] == "methods" and steps[1:]:
             _assign_method(written, steps[1:], value)
         else:
             _assign_path(written, steps, copy.deepcopy(value))
-        for rival in RIVALS.get(key, ()):
-            written[steps[0]].pop(rival, None)
+        for rival in RIVALS[key] if is_switch else ():
+            if f"{steps[0]}.{rival}" not in dict(changes):
+                written[steps[0]].pop(rival, None)
     for key, _ in changes:
         _refuse_idle(written, key)

@@ -1,6 +1,7 @@
 """Choosing the one method that `train`, `index` or an estimator fits: a preset, a config's, or a type's defaults."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ from rfbof.methods.config_file import ConfigSource, read_config, shipped_folder
 from rfbof.methods.kinds import PARTS
 from rfbof.methods.method import FUSION, Method
 from rfbof.methods.recipe import EXPERIMENT_KEYS, Recipe
+from rfbof.methods.unread import refuse_unread
 
-PRESETS = ("fast", "default", "best")
+PRESETS = ("fast", "default", "best", "pretrained")
 
 
 class Choice(NamedTuple):
@@ -63,11 +65,19 @@ def choose(
     except ValueError as error:
         raise RfbofError(str(error)) from None
     keys = {key: value for key, value in written.keys.items() if value is not None and key not in EXPERIMENT_KEYS}
+    has_sweep = bool(written.keys.get("sweep"))
+    retrieval = written.keys.get("retrieval") or {}
+    if isinstance(keys.get("methods"), dict) and method in keys["methods"]:
+        keys["methods"] = {method: keys["methods"][method]}  # The others may need code, or a network.
+        written = replace(written, keys=keys)
     with explained(keys):
         recipe = Recipe.model_validate(keys)
-    if written.keys.get("sweep") or (recipe.dataset and isinstance(recipe.dataset.classes, RandomClasses)):
+    if has_sweep or (recipe.dataset and isinstance(recipe.dataset.classes, RandomClasses)):
         raise RfbofError(
             f"`{command}` fits one model, so it cannot use a sweep or random classes. Fix each with --set."
         )
     chosen = _only_method(recipe.resolved_methods, method)
-    return Choice(chosen, recipe.seed, recipe.dataset, written.folder, written.keys.get("retrieval") or {})
+    refuse_unread([recipe], has_all_methods=written.has_all_methods)
+    if not chosen.describes_any_picture:
+        raise RfbofError(f"`{command}` is for new pictures, which given vectors cannot describe. Use `rfbof run`.")
+    return Choice(chosen, recipe.seed, recipe.dataset, written.folder, retrieval)

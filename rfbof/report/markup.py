@@ -12,8 +12,18 @@ _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}"},
-    **{"±": r"$\pm$", "−": "$-$", "–": "--"},
+    **{"±": r"$\pm$", "−": "$-$", "–": "--", "…": r"\ldots{}", '"': "''"},
 }
+# What pdfLaTeX can set with no package: these letters, and ASCII ones under a grave, acute, caron or the like.
+_LATEX_LETTERS = "ßøØæÆœŒłŁ"
+_LATEX_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
+# The file compiles by itself, and can also be \input. Inside a document LaTeX makes these two commands equal.
+_LATEX_START = r"""\expandafter\ifx\csname @onlypreamble\expandafter\endcsname\csname @notprerr\endcsname
+  \def\rfbofend{}
+\else
+  \documentclass{article}\usepackage[landscape,margin=1cm]{geometry}\def\rfbofend{\end{document}}\begin{document}
+\fi
+"""
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
+    best: Sequence[tuple[int, int]] = ()  # The row and column of each cell that LaTeX marks.
 
     @property
     def numeric(self) -> list[bool]:
@@ -61,10 +72,27 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(filter(None, [f"## {escape_markdown(table.title)}", body, escape_markdown(table.note)])) + "\n"
 
 
-def as_latex(table: Table) -> str:
-    header, *rows = (
-        f"{' & '.join(row)} \\\\" for row in _aligned(table, lambda t: printable(t).translate(str.maketrans(_LATEX)))
-    )
+def _latex_character(character: str) -> str:
+    letter, *accents = list(unicodedata.normalize("NFD", character))
+    has_known_accent = letter.isascii() and len(accents) == 1 and accents[0] in _LATEX_ACCENTS and character <= "ž"
+    if character.isascii() or character in _LATEX or character in _LATEX_LETTERS or has_known_accent:
+        return _LATEX.get(character, character)
+    return f"{{[}}U+{ord(character):04X}{{]}}"
+
+
+def _escape_latex(text: str) -> str:
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", printable(text))))
+
+
+def _tabular(table: Table) -> str:
+    header, *rows = _aligned(table, _escape_latex)
+    for row, column in table.best:
+        rows[row][column] = f"\\textbf{{{rows[row][column].strip()}}}"
+    first, *others = (f"{' & '.join(cells)} \\\\" for cells in (header, *rows))
     columns = "".join("r" if right else "l" for right in table.numeric)
-    lines = [f"% {printable(table.title)}", f"\\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows]
+    lines = [f"% {printable(table.title)}", f"\\begin{{tabular}}{{{columns}}}", r"\hline", first, r"\hline", *others]
     return "\n".join([*lines, r"\hline", r"\end{tabular}"]) + "\n"
+
+
+def as_latex(tables: Sequence[Table]) -> str:
+    return _LATEX_START + "\n\\bigskip\n".join(map(_tabular, tables)) + "\\rfbofend\n"

@@ -1,19 +1,21 @@
 """The files that are derived from a run's raw results."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from rfbof.data.catalogue import DOWNLOADS
 from rfbof.data.opening import named_root
 from rfbof.experiment import scores
 from rfbof.experiment.results import Results, csv_text
 from rfbof.experiment.scores import Series
-from rfbof.report import class_tables, tables
+from rfbof.report import class_tables, plots, tables
 from rfbof.report.markup import Table, as_latex, as_markdown, as_text, escape_markdown
 from rfbof.report.pages import data_uri, render_page, thumbnail
 
@@ -40,6 +42,10 @@ def _mistakes(series: Series, picture: Callable[[str], str]) -> list[dict[str, A
     return [{**row, "picture": picture(row["image"])} for row in chosen.to_dict("records")]
 
 
+def _embedded(figure: Figure) -> str:
+    return data_uri(plots.as_file(figure, "svg"), "svg+xml")
+
+
 def _details(series: Series, picture: Callable[[str], str]) -> dict[str, Any]:
     labels = series.predictions["label"].tolist()
     predicted = series.predictions["predicted"].tolist()
@@ -52,9 +58,7 @@ def _details(series: Series, picture: Callable[[str], str]) -> dict[str, Any]:
         "queries": [],
     }
     if "retrieval" in series.results.tables and len(samples := series.rows("retrieval_samples")):
-        from rfbof.report.plots import precision_recall_plot
-
-        found["curve"] = data_uri(precision_recall_plot(series), "svg+xml")
+        found["curve"] = _embedded(plots.precision_recall_plot(series))
         found["queries"] = [
             (
                 by,
@@ -68,12 +72,9 @@ def _details(series: Series, picture: Callable[[str], str]) -> dict[str, Any]:
     return found
 
 
-def _sweep_plots(results: Results, series: Sequence[Series]) -> list[tuple[str, str]]:
-    if not results.swept:
-        return []
-    from rfbof.report.plots import sweep_plot  # Matplotlib takes as long to load as a cached run does.
-
-    return [(key, data_uri(sweep_plot(series, key), "svg+xml")) for key in results.swept]
+def _file_name(kind: str, number: int, text: str) -> str:
+    """Numbered, since two names may differ only in what a file's name cannot hold."""
+    return f"{kind}-{number}-{re.sub('[^A-Za-z0-9]+', '-', text)[:60]}".rstrip("-")
 
 
 class Report:
@@ -112,12 +113,24 @@ class Report:
         shown += tables.published_tables(self.results)
         return "\n".join([f"# {escape_markdown(self.results.run['name'])}\n", *map(as_markdown, shown)])
 
+    @property
+    def _detailed(self) -> list[Series]:
+        if len(self.series) <= MAX_DETAILED:
+            return self.series
+        return sorted(self.series, key=lambda one: one.interval.mean)[:MAX_DETAILED]
+
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        yield "errors", plots.error_plot(self.series[:MAX_STRIPS])
+        for number, key in enumerate(self.results.swept, 1):
+            yield _file_name("sweep", number, key), plots.sweep_plot(self.series, key)
+        for number, one in enumerate(self._detailed, 1):
+            yield _file_name("confusion", number, one.title), plots.confusion_plot(one)
+            if "retrieval_curves" in self.results.tables:
+                yield _file_name("precision-recall", number, one.title), plots.precision_recall_plot(one)
+
     def _page(self) -> str:
         folder = _image_folder(self.results)
         picture = cache(lambda image: thumbnail(folder / image) if folder else "")
-        detailed = (
-            self.series if len(self.series) <= MAX_DETAILED else sorted(self.series, key=lambda one: one.interval.mean)
-        )
         reference = self.results.run["config"].get("reference", {})
         highest = max([*(one.errors.max() for one in self.series), *reference.values(), 0.01])
         return render_page(
@@ -129,13 +142,13 @@ class Report:
             strips=self.series[:MAX_STRIPS],
             reference=reference,
             axis_end=np.ceil(highest * 25 + 0.1) / 25,
-            sweeps=_sweep_plots(self.results, self.series),
-            details=[_details(one, picture) for one in detailed[:MAX_DETAILED]],
+            sweeps=[(key, _embedded(plots.sweep_plot(self.series, key))) for key in self.results.swept],
+            details=[_details(one, picture) for one in self._detailed],
             n_series=len(self.series),
             picture=picture,
         )
 
-    def files(self) -> dict[str, str]:
+    def files(self) -> dict[str, str | bytes]:
         derived: dict[str, pd.DataFrame] = {
             "summary": self.summary,
             "differences": self.differences,
@@ -144,6 +157,11 @@ class Report:
         return {
             **{f"{name}.csv": csv_text(table) for name, table in derived.items() if len(table)},
             "table.md": self._markdown(),
-            "table.tex": "\n".join(map(as_latex, self.headline)),
+            "table.tex": as_latex(self.headline),
             "report.html": self._page(),
+            **{
+                f"figures/{name}.{kind}": plots.as_file(figure, kind)
+                for name, figure in self._figures()
+                for kind in ("pdf", "png")
+            },
         }

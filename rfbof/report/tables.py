@@ -1,28 +1,47 @@
 """The tables of an experiment."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from rfbof.core.errors import counted
 from rfbof.experiment.results import Results
 from rfbof.experiment.scores import Series
+from rfbof.experiment.statistics import CLOSE
 from rfbof.report.class_tables import matrix_table, number, rate_table
 from rfbof.report.markup import Table
 
 
+def _span(values: Iterable[float]) -> str:
+    least, *others = sorted({round(value) for value in values})
+    return f"{least} to {others[-1]}" if others else str(least)
+
+
 def describe_run(results: Results, series: Sequence[Series]) -> str:
-    config, first = results.run["config"], series[0]
+    """What a sweep varies is given as a range."""
+    config = results.run["config"]
     name = config.get("dataset", {}).get("name", "your pictures")
-    classes = results.tables["splits"].groupby("split")["label"].nunique().max()
     name = "several datasets" if {"dataset", "dataset.name"} & set(results.swept) else name
-    parts = ["the generated sample pictures (not real data)" if name == "sample" else name]
-    if not any(key.startswith(("dataset", "splits")) for key in results.swept):
-        kind = "fold" if "folds" in config.get("splits", {}) else "split"
-        count = counted(len(first.errors), kind)
-        parts += [f"{classes} classes", f"{count} of {first.n_train:.0f} training and {first.n_test:.0f} test images"]
-    return ", ".join(parts)
+    name = "the generated sample pictures (not real data)" if name == "sample" else name
+    classes = _span(one.n_classes for one in series)
+    splits = _span(len(one.errors) for one in series)
+    settings = config.get("splits", {})
+    if "folds" in settings and not any(key.startswith("splits") for key in results.swept):
+        repeats = f"{settings['repeats']} repeats of " if "repeats" in settings else ""
+        splits = f"{repeats}{settings['folds']} folds"
+    else:
+        splits += " split" if splits == "1" else " splits"
+    train, test = _span(one.n_train for one in series), _span(one.n_test for one in series)
+    return f"{name}, {classes} classes, {splits} of {train} training and {test} test images"
+
+
+def _best_rows(values: Iterable[float], rivals: Iterable[Hashable]) -> list[int]:
+    """The rows that have the least printed value among their rivals, where they have any."""
+    by_rivals = defaultdict(list)
+    for row, (value, key) in enumerate(zip(values, rivals, strict=True)):
+        by_rivals[key].append((round(value, 3), row))
+    return [row for own in by_rivals.values() if len(own) > 1 for value, row in own if value == min(own)[0]]
 
 
 def error_table(results: Results, series: Sequence[Series], summary: pd.DataFrame) -> Table:
@@ -31,18 +50,24 @@ def error_table(results: Results, series: Sequence[Series], summary: pd.DataFram
     note = "The error is the mean ± standard deviation over splits. The interval allows for splits sharing images."
     if has_reference:
         header += ["Published", "Verdict"]
-        note += " A published figure agrees if it lies inside the interval, give or take its rounding."
+        note += (
+            f" A published figure is within {CLOSE:g} if the whole interval is, and differs if it lies outside the "
+            "interval. There is no verdict where the protocol was changed."
+        )
     rows = []
     for one, row in zip(series, summary.itertuples(), strict=True):
         error = f"{row.error_mean:.3f}"
         if row.n_splits > 1:
             error += f" ± {row.error_std:.3f}"
         interval = f"{row.error_low:.3f} to {row.error_high:.3f}"
-        cells = [one.method, *one.point.values(), error, interval, f"{row.balanced_accuracy:.1%}"]
+        cells = [one.method, *one.point.values(), error, interval, f"{row.balanced_accuracy:.3f}"]
         if has_reference:
-            cells += [f"{row.published:g}" if row.verdict else "–", row.verdict]
+            cells += ["–" if one.published is None else f"{one.published:g}", row.verdict or "–"]
         rows.append(cells)
-    return Table(f"Test error on {describe_run(results, series)}", header, rows, note)
+    has_one_method = summary["method"].nunique() == 1
+    best = _best_rows(summary["error_mean"], (has_one_method or tuple(one.point.values()) for one in series))
+    marked = [(row, 1 + len(results.swept)) for row in best]
+    return Table(f"Test error on {describe_run(results, series)}", header, rows, note, marked)
 
 
 def difference_table(results: Results, differences: pd.DataFrame) -> Table:
@@ -56,7 +81,7 @@ def difference_table(results: Results, differences: pd.DataFrame) -> Table:
         ]
         for row in differences.to_dict("records")
     ]
-    note = "Nadeau and Bengio's corrected t-test on the same splits, not adjusted for the number of pairs."
+    note = "Nadeau and Bengio's corrected t-test, or a test by picture if that is weaker. It is not adjusted for pairs."
     return Table(
         "Paired differences in error", ["Methods", *results.swept, "Difference", "95% interval", "p"], rows, note
     )
@@ -74,7 +99,9 @@ def retrieval_table(results: Results) -> Table:
         for row in table.to_dict("records")
     ]
     header = ["Method", *results.swept, "Filter", f"Precision at {top}", f"Recall at {top}", "mAP"]
-    return Table("Retrieval", header, rows, "Each test image searches its split's training images for its own class.")
+    marked = [(row, len(header) - 1) for row in _best_rows(-table["map"], [0] * len(table))]
+    note = "Each test image searches its split's training images for its own class."
+    return Table("Retrieval", header, rows, note, marked)
 
 
 def published_tables(results: Results) -> Iterator[Table]:

@@ -1,9 +1,7 @@
 """Finding which pictures are new to an index, and describing those. An unchanged file is not even opened."""
 
-import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +12,7 @@ from rfbof.core.stages import Memory
 from rfbof.core.threads import job_count, parallel_map, slices
 from rfbof.data.datasets import Dataset
 from rfbof.data.images import Reader
-from rfbof.data.screening import file_digest
+from rfbof.data.screening import file_digest, file_stamp
 from rfbof.methods.encoding import encode_batches
 from rfbof.search.describer import Describer
 from rfbof.search.draft import Draft
@@ -35,21 +33,14 @@ PICTURES_PER_THREAD, BYTES_PER_THREAD = 64, 50 * 10**6  # In a batch. No checkpo
 CLOCK_TICK_NS = 2 * 10**9  # FAT's. A file can change again within one tick and keep its times.
 
 
-def _stamp(path: str) -> tuple[int, int, int]:
-    with suppress(OSError, ValueError):
-        status = os.stat(path)  # noqa: PTH116  # A Path for each would take as long as the rest of an update.
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return 0, UNKNOWN, UNKNOWN
-
-
 class Survey:
-    """A dataset's files as they are now. A file's stamp is its size, and the times of its last write and change."""
+    """A dataset's files as they are now."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.names = [example.image for example in dataset.examples]
         self.paths = dataset.paths()
         began = time.time_ns()
-        self.stamps = np.array(list(map(_stamp, self.paths)), np.int64)
+        self.stamps = np.array(list(map(file_stamp, self.paths)), np.int64)
         self.sizes = self.stamps[:, 0]
         self._is_settled = np.abs(self.stamps[:, 2] - began) > CLOCK_TICK_NS
 
@@ -74,7 +65,7 @@ class Survey:
         return [numbers[run] for run in slices(len(numbers), min(size, 1024))]
 
     def has_changed(self, number: int) -> bool:
-        return _stamp(self.paths[number]) != tuple(self.stamps[number].tolist())
+        return file_stamp(self.paths[number]) != tuple(self.stamps[number].tolist())
 
 
 @dataclass

@@ -48,12 +48,12 @@ class Verifier:
             return None
 
     def copies(self, query: Look, overlaps: Iterable[Overlap], suspects: Iterable[int]) -> list[int]:
-        """Those that are copies, in the order given."""
-        found = []
+        """Those that are copies, closest first."""
+        found = {}
         for overlap in overlaps:
-            if (look := self.look(overlap.row)) and pixels.are_copies(query, look, overlap.transform):
-                found.append(overlap.row)
+            if look := self.look(overlap.row):
+                found[overlap.row] = pixels.closeness(query, look, overlap.transform)
         for row in suspects:
-            if row not in found and (look := self.look(row)) and pixels.are_whole_copies(query, look):
-                found.append(row)
-        return found
+            if not found.get(row) and (look := self.look(row)):
+                found[row] = pixels.whole_closeness(query, look)
+        return sorted((row for row in found if found[row]), key=lambda row: -found[row])

@@ -64,6 +64,7 @@ class Describer(KeyRecord):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self.encoder.check_storable()
         if self.teaching:
             count = len(self.teaching.digests)
             require(self.teaching.digests.shape == (count, DIGEST_BYTES), "digests")

@@ -20,6 +20,7 @@ PLAIN = 0.15  # A patch with less than this share of the average detail says not
 LEAST_CORRELATION, LEAST_IF_SMALL = 0.975, 0.9  # Shrinking a large picture averages its noise away.
 LEAST_PATCH_CORRELATION, MOST_DIFFERING = 0.5, 0.02
 MOST_NEW, FILL_LEVELS = 0.03, 12
+LACKING, SURPLUS = 0.1, 0.005
 GLANCE_SIDE, LEAST_AT_A_GLANCE = 16, 0.9
 # The eight ways to turn and mirror a unit square.
 _FLIPS = [np.array([[1 - 2 * x, 0, x], [0, 1 - 2 * y, y], [0, 0, 1]]) for x in (0, 1) for y in (0, 1)]
@@ -94,11 +95,12 @@ def _refined(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray) -> np.
     return transform
 
 
-def _agree(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray) -> bool:
+def _agreement(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray) -> float:
+    """The correlation of their detail, or 0 if that is too low on the whole or in too many patches."""
     own, laid, shared = _side_by_side(inner, outer, transform, COMPARED_SIDE)
     own, laid = own * shared, laid * shared
     if shared.sum() < LEAST_SIDE**2 or not (own.any() and laid.any()):
-        return False
+        return 0
     own, laid = (one / math.sqrt(np.square(one).sum() / shared.sum()) for one in (own, laid))
     product = cv2.blur(own * laid, (PATCH, PATCH))[shared > 0]
     own_power, laid_power = (cv2.blur(one * one, (PATCH, PATCH))[shared > 0] for one in (own, laid))
@@ -107,8 +109,9 @@ def _agree(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray) -> bool:
     correlations = product / np.sqrt((own_power + 0.01) * (laid_power + 0.01))
     differs = has_detail & (correlations < LEAST_PATCH_CORRELATION)
     is_small = own.size < 0.95 * COMPARED_SIDE**2
-    is_alike = (own * laid).sum() / shared.sum() >= (LEAST_IF_SMALL if is_small else LEAST_CORRELATION)
-    return bool(is_alike and differs.sum() <= MOST_DIFFERING * has_detail.sum())
+    correlation = float((own * laid).sum() / shared.sum())
+    is_alike = correlation >= (LEAST_IF_SMALL if is_small else LEAST_CORRELATION)
+    return correlation if is_alike and differs.sum() <= MOST_DIFFERING * has_detail.sum() else 0
 
 
 def _is_within(picture: np.ndarray, other: np.ndarray, transform: np.ndarray) -> bool:
@@ -128,28 +131,34 @@ def _is_usable(transform: np.ndarray) -> bool:
     return bool(1e-4 < abs(np.linalg.det(transform)) < 1e4)
 
 
-def are_copies(first: Look, second: Look, transform: np.ndarray) -> bool:
-    """`transform` roughly carries the first onto the second, with each taken as a unit square."""
+def closeness(first: Look, second: Look, transform: np.ndarray) -> float:
+    """0 unless they are copies. It is highest for the picture that the first was most directly made from.
+
+    `transform` roughly carries the first onto the second, with each taken as a unit square.
+    """
     if _are_other_shots(first, second) or not _is_usable(transform):
-        return False
+        return 0
     inner, outer = first.grey, second.grey
-    if abs(np.linalg.det(transform)) > 1:
+    first_in_second = abs(np.linalg.det(transform))
+    if first_in_second > 1:
         inner, outer, transform = outer, inner, np.linalg.inv(transform)
     transform = _refined(inner, outer, transform)
-    if not (_is_usable(transform) and _agree(inner, outer, transform)):
-        return False
-    return _is_within(inner, outer, transform) or _is_within(outer, inner, np.linalg.inv(transform))
+    agreement = _agreement(inner, outer, transform) if _is_usable(transform) else 0
+    if not (agreement and (_is_within(inner, outer, transform) or _is_within(outer, inner, np.linalg.inv(transform)))):
+        return 0
+    # One that lacks part of the first is a poorer source than one that has more.
+    return agreement * first_in_second ** (-LACKING if first_in_second > 1 else SURPLUS)
 
 
-def are_whole_copies(first: Look, second: Look) -> bool:
-    """Without landmarks: whether they are the same whole picture, at any size, turned by right angles or mirrored."""
+def whole_closeness(first: Look, second: Look) -> float:
+    """Without landmarks: as the same whole picture, at any size, turned by right angles or mirrored."""
     shape = (GLANCE_SIDE, GLANCE_SIDE)
     own, other = (
         cv2.resize(one.grey, shape, interpolation=cv2.INTER_AREA).astype(np.float32) for one in (first, second)
     )
     if not (own.std() and other.std()):
-        return False
+        return 0
     glances = [_laid_over(other, symmetry, shape, cv2.BORDER_REPLICATE).ravel() for symmetry in SYMMETRIES]
     correlations = np.corrcoef(own.ravel(), glances)[0, 1:]
     best = int(correlations.argmax())
-    return bool(correlations[best] >= LEAST_AT_A_GLANCE) and are_copies(first, second, SYMMETRIES[best])
+    return closeness(first, second, SYMMETRIES[best]) if correlations[best] >= LEAST_AT_A_GLANCE else 0

@@ -92,7 +92,7 @@ class Ranker:
         return [None if one is None or other is None else np.append(one, other) for one, other in pairs]
 
     def _copies(self, query: Query, leads: Leads, rows: np.ndarray, distances: np.ndarray) -> list[int]:
-        """Identical pictures, and then the other copies, with most matches first."""
+        """Identical pictures, and then the other copies."""
         identical = [] if self.distances.trees else rows[distances == 0].tolist()
         if not (self.verifier and query.examined):
             return identical
