@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 RFBOF = $(BIN)/rfbof
 
-.PHONY: demo test lint reproduce study best honesty retrieval bench
+.PHONY: demo test lint reproduce study best pretrained honesty retrieval bench
 
 demo: $(VENV)/.has-rfbof  ## A short run on generated pictures.
 	$(RFBOF) run configs/demo.yaml
@@ -20,6 +20,8 @@ lint: $(VENV)/.has-dev
 reproduce: $(VENV)/.has-rfbof  ## Both papers' experiments, always computed afresh.
 	$(RFBOF) run configs/caltech5.yaml --fresh
 	$(RFBOF) run configs/caltech10.yaml --fresh
+	$(RFBOF) run configs/caltech5-forests.yaml --fresh
+	$(RFBOF) run configs/caltech10-forests.yaml --fresh
 	$(RFBOF) run configs/corel5.yaml --fresh
 	$(RFBOF) run configs/corel10.yaml --fresh
 
@@ -29,6 +31,10 @@ study: $(VENV)/.has-rfbof  ## When do the codebook paper's claims hold?
 best: $(VENV)/.has-rfbof  ## The most accurate recipes.
 	for name in caltech5-best caltech10-best caltech101 corel5-best; do $(RFBOF) run configs/$$name.yaml --fresh || exit; done
 	$(BIN)/python scripts/held_out.py
+
+pretrained: $(VENV)/.has-pretrained  ## What a network adds. It downloads DINOv2-small.
+	for name in caltech101-pretrained caltech10-tokens corel10-pretrained; do $(RFBOF) run configs/$$name.yaml || exit; done
+	$(BIN)/python -m scripts.presets
 
 honesty: $(VENV)/.has-bench  ## Are the estimate and the confidence true?
 	$(BIN)/python -m scripts.honesty $(ONLY)

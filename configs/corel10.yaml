@@ -4,5 +4,5 @@ dataset: {name: corel1k}
 splits: {folds: 10}
 classifier: {type: forest, trees: 500}
 methods:
-  global: {type: global}
+  global: {type: global, size: 128, colour_bins: [16, 4, 8]}
 retrieval: {top: 20, keypoints: false}

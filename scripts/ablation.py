@@ -1,4 +1,4 @@
-"""What each part of the best recipe adds and costs, and each preset, on the development classes alone."""
+"""What each part of the best recipe adds and costs, and `index`'s presets, on the development classes alone."""
 
 import tempfile
 from pathlib import Path
@@ -10,7 +10,7 @@ import rfbof
 from rfbof.data.opening import open_named
 from rfbof.experiment.plan import load_plan
 from rfbof.methods.config_file import ConfigSource
-from rfbof.methods.presets import PRESETS, preset_path
+from rfbof.methods.presets import preset_path
 
 LINEAR = {"classifier": {"type": "linear"}}
 SAMPLE = {"sample": 5000, "max_sample": 300_000}
@@ -35,11 +35,7 @@ def steps() -> dict[str, dict[str, Any]]:
         "+ colour: `best`": best,
         "`best` + mirroring": best | {"mirror": True},
         "`forest`": forest,
-        **{
-            f"`{use} --preset {name}`": methods_of(preset_path(use, name))[0]
-            for use in ("train", "index")
-            for name in PRESETS
-        },
+        **{f"`index --preset {name}`": methods_of(preset_path("index", name))[0] for name in ("fast", "default")},
     }
 
 
@@ -54,12 +50,9 @@ def main() -> None:
             "splits": {"repeats": 3, "train": 8, "test": 50},
         },
     }
-    rows, done = [], []
+    rows = []
     with tempfile.TemporaryDirectory() as out:
         for name, method in steps().items():
-            if method in done:
-                continue
-            done.append(method)
             row: dict[str, Any] = {"step": name}
             for data, experiment in experiments.items():
                 report = rfbof.run(experiment | {"methods": {"step": method}}, out=out, fresh=True)

@@ -137,19 +137,23 @@ def fashion() -> None:
     show("30,000 Fashion-MNIST pictures", ["Accuracy", "Confidence", "Calibration error"], [figures])
 
 
-def foreign() -> None:
+def foreign(preset: str = "default") -> None:
     classes = list(classes_of("corel"))
 
     def row(seed: int) -> list[str]:
         known = np.random.default_rng(seed).permutation(classes)[:6].tolist() if seed > 20 else classes[:6]
         pictures, test = draw("corel", 50, 50, seed)
-        model = train([one for one in pictures if one[1] in known], estimate=False)
+        model = train([one for one in pictures if one[1] in known], preset=preset, estimate=False)
         confidence = answer(model, test)[1]
         is_known = np.isin([label for _, label in test], known)
         unknown = ", ".join(name for name in classes if name not in known)
         return [unknown, f"{roc_auc_score(is_known, confidence):.3f}", f"{np.mean(confidence[~is_known] >= 0.9):.1%}"]
 
     show("Six Corel classes known", ["Foreign classes", "ROC area", "Foreign at 0.9 or more"], map(row, range(20, 26)))
+
+
+def foreign_pretrained() -> None:
+    foreign("pretrained")
 
 
 def rare() -> None:
@@ -199,7 +203,7 @@ def wrong_labels() -> None:
     show("Of 12 wrong labels among 180 pictures, those in the first 18 listed", ["Set", "Three draws"], rows)
 
 
-SECTIONS = (copies, clean, coverage, calibration, fashion, foreign, rare, elpv, wrong_labels)
+SECTIONS = (copies, clean, coverage, calibration, fashion, foreign, foreign_pretrained, rare, elpv, wrong_labels)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rfbof.RfbofWarning)

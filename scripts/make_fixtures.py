@@ -26,6 +26,8 @@ METHODS = {
             "shape": {"type": "vlad", "words": 4, "order": 2, "descriptors": REDUCED},
             "colour": {"type": "tn", **TREES, "descriptors": {"type": "colour"}},
             "whole": WHOLE,
+            "plain": {"type": "statistics", "descriptors": {"half_mirrored": True}},
+            "patterns": {"type": "patterns", "radii": [2]},
         },
     },
     "sample.index": {**WHOLE, "classifier": {"type": "forest", "trees": 20}},
@@ -45,7 +47,7 @@ def main() -> None:
             for number in range(6):
                 Image.fromarray(draw_sample(shape, number)).save(Path(pictures, shape, f"{number}.png"))
         for name, method in METHODS.items():
-            config = {"descriptors": None if method["type"] == "global" else DESCRIPTORS, "methods": {"only": method}}
+            config = {"descriptors": DESCRIPTORS, "methods": {"only": method}}
             if name.endswith(".index"):
                 index = rfbof.build_index(pictures, folder / name, config=config).index
                 replace(index, root="pictures").save(folder / name)

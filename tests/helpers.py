@@ -65,7 +65,7 @@ def rows(source):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def copy_sample(sample, target, classes=("grid", "rings", "star"), count=8, first=0):

@@ -76,7 +76,7 @@ def test_terminal_node_histogram_matches_a_slow_twin():
 @pytest.mark.parametrize("bootstrap", ["descriptor", "image"])
 def test_oob_histograms_match_a_slow_twin(bootstrap, sample_size):
     bags = make_bags()
-    estimator = OOBCodebook(6, depth=4, bins=6, bootstrap=bootstrap, sample=sample_size)
+    estimator = OOBCodebook(6, depth=4, bins=6, panels=0, bootstrap=bootstrap, sample=sample_size)
     vocabulary = estimator._learn(bags, LABELS, None).vocabulary
     drawn, start = np.unpackbits(vocabulary.bagging.in_bag.bits, axis=1).T.astype(bool), 0
     out_of_bag, as_new = estimator.fit_transform(bags, LABELS), estimator.transform(bags)

@@ -136,3 +136,15 @@ def test_a_config_from_python_may_hold_paths_and_numpy_values():
         (0, 4),
         (1, 4),
     ]
+
+
+def test_overrides_heed_inherited_types_and_not_their_order():
+    methods = {"a": {"type": "vlad", "classifier": {"C": 10}}, "b": {"type": "tn"}}
+    config = {"dataset": "sample", "classifier": {"type": "svm"}, "methods": methods}
+
+    def first(*overrides):
+        return load_plan(config, overrides).base.resolved_methods["a"]
+
+    assert first("methods.a.classifier.type=svm").classifier.C == 10
+    assert first("methods.a.classifier.type=forest").classifier.type == "forest"
+    assert first("methods.*.trees=3", "methods.*.over=leaves").part_settings[0].trees == 3

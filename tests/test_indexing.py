@@ -99,7 +99,31 @@ def test_a_forest_codebook_is_learned_again_for_new_classes(photos, sample):
     build_index(photos, "index", method="tn", overrides=["methods.tn.trees=5"])
     copy_sample(sample, photos, ["cross"])
     assert build_index(photos, "index").index.encoder.parts["tn"].vocabulary.trees.n_classes == 4
-    assert "--preset" in refusal("index", photos, "-o", "index", "--set", "classifier.type=svm")
+    (photos / "empty").mkdir()
+    assert build_index(photos, "index").described == 0
+    assert "--preset" in refusal("index", photos, "-o", "index", "--set", "descriptors.step=9")
+
+
+def test_an_override_keeps_the_indexs_other_settings(photos):
+    build_index(photos, "index", preset="fast")
+    assert build_index(photos, "index", overrides=["classifier.type=svm"]).described == 0
+    plan = build_index(photos, "index", overrides=["seed=1"]).index.describer.plan
+    assert (plan.method.classifier.type, plan.seed, plan.keypoints, plan.method.parts[0][0]) == (
+        "svm",
+        1,
+        False,
+        "global",
+    )
+
+
+def test_a_renamed_class_leaves_no_rival_behind(photos, as_if_large):
+    build_index(photos, "index", preset="fast")
+    shutil.move(photos / "grid", photos / "lattice")
+    index = build_index(photos, "index").index
+    assert (len(index.segments.parts), sorted(index.classes)) == (2, ["lattice", "rings", "star"])
+    for by in ("hard", "soft"):
+        found = index.search(sorted(photos.glob("lattice/*")), 8, by)
+        assert {match.label for matches in found for match in matches} == {"lattice"}
 
 
 def test_a_small_change_is_appended_and_only_its_files_are_read(photos, as_if_large, opened):

@@ -1,6 +1,7 @@
 """A researcher's own vectors, descriptors and classifiers join the table. No stored file runs code."""
 
 import json
+import sys
 import zipfile
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from tests.helpers import labelled, refusal, rfbof, rows, write_config
 
 SIFT = """
 import numpy as np, cv2, rfbof
-from helper import STEP
 open("imported", "w")
 def describe(picture):
+    from helper import STEP
     return rfbof.dense_sift(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), STEP, (4, 6))[1]
 """
 OWN = {"type": "kmeans", "words": 20, "descriptors": {"type": "python", "call": "mine.py:describe"}}
@@ -26,8 +27,10 @@ def predictions(method, folder="out"):
 
 
 @pytest.fixture
-def config(photos):
+def config(photos, monkeypatch):
     """In a folder of its own, with its code beside it."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "helper", raising=False)
     Path("lab").mkdir()
     Path("lab/mine.py").write_text(SIFT)
     Path("lab/helper.py").write_text("STEP = 6")

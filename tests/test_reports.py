@@ -54,7 +54,7 @@ def test_markdown_and_latex_escape_users_text():
     table = Table("t", ["name"], [[name] for name in (*AWKWARD[:4], "_a_b*", "\\input{x}")])
     cells = [line[1:-1].strip() for line in as_markdown(table).splitlines()[4:]]
     assert cells == ["&lt;script&gt;alert(1)", r"a\|b", r"\$x_1\$", "50%", r"\_a_b\*", r"\\input{x}"]
-    cells = [line[:-2].strip() for line in as_latex(table).splitlines()[5:-2]]
+    cells = [line[:-2].strip() for line in as_latex([table]).splitlines()[10:-3]]
     assert cells[1:] == [r"a\textbar{}b", r"\$x\_1\$", r"50\%", r"\_a\_b{*}", r"\textbackslash{}input\{x\}"]
 
 

@@ -1,4 +1,4 @@
-"""The files in fixtures/ were written in format 1. They must keep opening, so they are never made again."""
+"""The files in fixtures/ were written in each format. They must keep opening, so they are never made again."""
 
 import io
 import json
@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from rfbof import RfbofError, evaluate, load, load_index, train
 from rfbof.codebooks.vocabulary import Vocabulary
 from rfbof.data.images import Reading
+from rfbof.data.sample import draw_sample
 from rfbof.experiment.results import read_results
 from rfbof.experiment.scores import all_series
 from rfbof.methods.encoder import Encoder
@@ -59,8 +61,21 @@ def test_format_1_gives_the_answers_that_it_gave_when_written(name):
     assert use(name, FIXTURES / name) == pytest.approx(EXPECTED[name], abs=0.02)
 
 
-def test_format_1_results_open():
-    shutil.copytree(FIXTURES / "results", "results")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_format_2_gives_the_answers_that_it_gave_when_written(name):
+    folder = FIXTURES.with_name("format-2")
+    assert use(name, folder / name) == pytest.approx(json.loads((folder / "expected.json").read_text())[name], abs=0.02)
+
+
+def test_format_2_keypoints_still_match():
+    turned = Image.fromarray(draw_sample("star", 2)).rotate(90, expand=True)
+    ((first,),) = load_index(FIXTURES.with_name("format-2") / "sample.index").search([turned], 1)
+    assert (first.image, first.relation) == ("pictures/star/2.png", "scene")
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_results_open(folder):
+    shutil.copytree(FIXTURES.with_name(folder) / "results", "results")
     expected = [float(row["error_mean"]) for row in rows(Path("results/summary.csv"))]
     assert [series.interval.mean for series in all_series(read_results(Path("results")))] == pytest.approx(
         expected, abs=1e-6

@@ -132,7 +132,9 @@ def test_a_setting_that_nothing_reads_is_refused(photos, override, words):
 def test_a_setting_that_one_method_or_point_reads_passes(photos):
     sweep = {"methods.kmeans.descriptors.pca": [None, 8]}
     rfbof("run", write_config(sweep=sweep), "--set", "descriptors.whiten=1", "--set", "splits.repeats=1")
-    assert "local descriptors" in refusal("run", write_config(methods=QUICK["methods"]))
+    assert "local descriptors" in refusal(
+        "run", write_config(methods=QUICK["methods"], sweep={"descriptors.step": [4, 8]})
+    )
 
 
 def test_a_star_reaches_the_methods_that_have_the_key(photos):

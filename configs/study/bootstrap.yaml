@@ -2,7 +2,7 @@
 dataset: {name: caltech101, classes: 10}
 splits: {repeats: 5, train: 25, test: 25}
 methods:
-  oob: {type: oob, bootstrap: descriptor}
+  oob: {type: oob, bootstrap: descriptor, panels: 0}
   tn: {type: tn, bootstrap: descriptor}
 sweep:
   methods.*.bootstrap: [descriptor, image]

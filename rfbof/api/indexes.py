@@ -1,6 +1,7 @@
 """Building and updating an index file, and finding the copies in one."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,6 +24,20 @@ def _plan(choice: Choice) -> Plan:
     with explained(choice.retrieval, "retrieval"):
         retrieval = RetrievalSettings.model_validate(choice.retrieval)
     return Plan(method=choice.method.replace(mirror=False), seed=choice.seed, keypoints=retrieval.keypoints)
+
+
+def _overridden(old: Plan, new: Plan, overrides: Sequence[str], path: Path) -> Plan:
+    """An index's own settings, with those sections of `new` that the overrides name."""
+    sections = {re.split("[.=]", override)[0].strip() for override in overrides}
+    if sections & {"methods", "descriptors"}:
+        if new.method.parts != old.method.parts:
+            raise RfbofError(
+                f"{path} was made with other settings. Say what --set starts from, with --preset, --method or --config."
+            )
+        old = old.replace(method=new.method) if "methods" in sections else old
+    method = old.method.replace(**{key: getattr(new.method, key) for key in sections & {"classifier", "pictures"}})
+    seed = new.seed if "seed" in sections else old.seed
+    return Plan(method=method, seed=seed, keypoints=new.keypoints if "retrieval" in sections else old.keypoints)
 
 
 def build_index(
@@ -86,13 +101,7 @@ def build_index(
         announce_dataset(pictures, pictures)
         old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
         if old and not (preset or config or method):
-            if not overrides:
-                plan = old.describer.plan
-            elif plan.method.parts != old.describer.plan.method.parts:
-                raise RfbofError(
-                    f"{path} was made with other settings. "
-                    "Say what --set starts from, with --preset, --method or --config."
-                )
+            plan = _overridden(old.describer.plan, plan, overrides, path)
         return update_index(path, pictures, plan, old)
 
 

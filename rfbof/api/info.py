@@ -47,8 +47,8 @@ def _model_facts(model: Model) -> list[str]:
 
 def _index_facts(index: Index) -> list[str]:
     labels = index.segments.labels[index.segments.present]
-    counts = np.bincount(labels[labels >= 0], minlength=len(index.classes))
-    classes = [f"{name} ({count:,})" for name, count in zip(index.classes, counts, strict=True) if count]
+    counts = np.bincount(labels[labels >= 0], minlength=len(index.label_names))
+    classes = [f"{name} ({count:,})" for name, count in zip(index.label_names, counts, strict=True) if count]
     keypoints = "none until its next update" if index.describer.plan.keypoints else "none"
     return [
         f"Holds: {counted(len(index), 'image')} in {index.root}",

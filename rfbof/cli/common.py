@@ -7,9 +7,9 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 import click
 
@@ -18,6 +18,7 @@ from rfbof.core.errors import FurtherPagesWarning, RfbofError, RfbofWarning
 Result = TypeVar("Result")
 
 MOST_PAGE_WARNINGS = 3
+INTERRUPTED, PIPE_CLOSED = 130, 141  # As a shell reports those signals.
 PATH = click.Path(path_type=Path)
 jobs_option = click.option(
     "--jobs", "-j", type=int, help="Threads to use. The default is every core, and -2 is all but one."
@@ -130,6 +131,30 @@ def _show_warnings_once() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on metadata, which name no file.
 
 
+class _Remarks:
+    """Stands for stderr, and loses what cannot be written there. A closed log must not cost the work."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream or io.StringIO()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            _abandon(self._stream)
+        return len(text)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Send the rest to nowhere, or Python would fail again as it flushes on the way out."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
 class Command(click.Command):
     def invoke(self, context: click.Context) -> Any:
         from rfbof.core.progress import show_progress
@@ -138,17 +163,22 @@ class Command(click.Command):
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         try:
             with ExitStack() as stack:
+                stack.enter_context(redirect_stderr(_Remarks(sys.stderr)))
+                stack.callback(sys.stdout.flush)
                 stack.enter_context(warnings.catch_warnings())
                 stack.enter_context(show_progress())
                 _show_warnings_once()
                 return super().invoke(context)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
         except RfbofError as error:
             raise Refusal(str(error)) from error
         except MemoryError as error:
             raise Refusal("Out of memory. Lower descriptors.sample, the codebook's size or --jobs.") from error
         except OSError as error:
             if error.errno == errno.EPIPE:
-                raise
+                _abandon(sys.stdout)
+                sys.exit(PIPE_CLOSED)
             remedy = (
                 " Free some space and run it again; earlier files are whole." if error.errno == errno.ENOSPC else ""
             )

@@ -1,6 +1,7 @@
 """Where things are kept, and writing a file so that it is whole or absent."""
 
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
@@ -61,6 +62,16 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A write that fails, as on a full disk, does not itself say to which file."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once every byte is on the disk."""
     path = path.resolve()
@@ -68,7 +79,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     _remove_abandoned(path.parent)
     partial = path.with_name(f".rfbof-{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("xb") as file:
+        with naming(path), partial.open("xb") as file:
+            with suppress(OSError):  # There may be no file yet, or a disk without permissions.
+                shutil.copymode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

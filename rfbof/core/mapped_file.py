@@ -18,7 +18,7 @@ from typing import Annotated, BinaryIO, Literal
 import numpy as np
 from pydantic import Field
 
-from rfbof.core.files import replacing
+from rfbof.core.files import naming, replacing
 from rfbof.core.schema import Settings, require
 from rfbof.core.storage import FORMAT_VERSION, MAPPED_MAGIC, check_format, reporting_damage
 
@@ -193,7 +193,7 @@ def writing(path: Path) -> Iterator[Writer]:
 @contextmanager
 def appending(opened: MappedFile) -> Iterator[Writer]:
     """The caller must be the only writer since the file was opened."""
-    with opened.path.open("r+b") as file:
+    with naming(opened.path), opened.path.open("r+b") as file:
         file.truncate(opened.length)  # What a stopped writer left.
         file.seek(opened.length)
         yield Writer(file)

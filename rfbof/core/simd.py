@@ -7,17 +7,20 @@ CPU has. Only `dot_bytes` names an instruction, and it gives the same integers w
 import hashlib
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
-from numba.core import cgutils, event
+from numba.core import cgutils, config, event
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 from rfbof.core.progress import announce_once
 
-_SOURCE_DIGEST = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+_CPU = config.CPU_NAME or binding.get_host_cpu_name(), config.CPU_FEATURES or get_host_cpu_features()
+_CACHE_TAG = hashlib.sha256(Path(__file__).read_bytes() + repr(_CPU).encode()).hexdigest()[:8]
 _INT = ir.IntType(32)
 
 
@@ -34,10 +37,14 @@ event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile lazily, with a disk cache and without the GIL."""
-    # Numba's cache watches only the kernel's own file, but names its entries after the function.
-    function.__qualname__ += f"_{_SOURCE_DIGEST}"
-    return njit(nogil=True, cache=True, error_model="numpy")(function)
+    """Compile lazily, without the GIL, and with a disk cache if there is anywhere to keep one."""
+    # Numba's cache watches only the kernel's own file, and numbers a function's entries without a lock, so one CPU
+    # could be handed another's code. But it names the entries after the function.
+    function.__qualname__ += f"_{_CACHE_TAG}"
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Neither the install nor the home folder can be written.
+        compiled.enable_caching()
+    return compiled
 
 
 helper: Any = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -62,18 +62,19 @@ def _source_digest(source: str) -> str:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """Its neighbours can be imported meanwhile, and are then forgotten, so that an edit of one is seen next time."""
+    """The files beside it can be imported, as a script's can. Any that were before are read again."""
+    for neighbour in path.parent.glob("*.py"):
+        if (
+            getattr(sys.modules.get(neighbour.stem), "__file__", None) == str(neighbour)
+            and neighbour.stem != "__main__"
+        ):
+            del sys.modules[neighbour.stem]
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
     module = ModuleType(f"rfbof_user_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    neighbours = {file.stem for file in path.parent.glob("*.py")} - set(sys.modules)
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
-    finally:
-        sys.path.remove(str(path.parent))
-        for name in neighbours:
-            sys.modules.pop(name, None)
+    exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
     return module
 
 

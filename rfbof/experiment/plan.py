@@ -86,7 +86,7 @@ def load_plan(config: ConfigSource, overrides: Sequence[str] = (), *, allow_code
     with allowing_code(allow_code):
         base = _validate(written.keys)
         points = _expand(written.keys, base.sweep)
-    refuse_unread([point for _, point in points], has_all_methods=written.has_all_methods)
+    refuse_unread([point for _, point in points])
     # An override may remove a method that has a reference.
     names = [*written.own_methods, *(name for _, point in points for name in point.methods)]
     for name in base.reference:

@@ -31,10 +31,6 @@ class WrittenConfig:
         methods = self.plain.get("methods")
         return list(methods) if isinstance(methods, dict) else []
 
-    @property
-    def has_all_methods(self) -> bool:
-        return set(self.own_methods) <= set(self.keys.get("methods") or ())
-
 
 def shipped_folder() -> Path:
     installed = PACKAGE / "configs"

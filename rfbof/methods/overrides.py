@@ -18,6 +18,7 @@ RIVALS = {
     "splits.folds": ("repeats", "train", "test"),
     **dict.fromkeys(("splits.train", "splits.test"), ("folds",)),
 }
+SWITCHES = (".type", ".over")  # They decide which other keys are read.
 
 
 def rivals(key: str) -> list[str]:
@@ -36,14 +37,18 @@ def _reads(registry: Registry[Any], written: Mapping[str, Any], key: str) -> boo
         return True
 
 
+def _classifier_type(*holders: Mapping[str, Any]) -> Any:
+    """The last that is given."""
+    sections = [holder["classifier"] for holder in holders if isinstance(holder.get("classifier"), Mapping)]
+    return [DEFAULT_CLASSIFIER, *(section["type"] for section in sections if "type" in section)][-1]
+
+
 def _takers(method: Any, steps: list[str], config: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The method, or those of a fusion's parts, that would read the key at `steps`."""
     if not isinstance(method, dict):
         return []
     if steps[0] == "classifier" and steps[1:]:
-        sections = (config.get("classifier"), method.get("classifier"))
-        types = [DEFAULT_CLASSIFIER, *(one["type"] for one in sections if isinstance(one, Mapping) and "type" in one)]
-        return [method] if _reads(CLASSIFIERS, {"type": types[-1]}, steps[1]) else []
+        return [method] if _reads(CLASSIFIERS, {"type": _classifier_type(config, method)}, steps[1]) else []
     if steps[0] in (*Method.model_fields, "type"):
         return [method]
     if isinstance(parts := method.get("parts"), Mapping):
@@ -64,21 +69,22 @@ def _assign_method(written: dict[str, Any], steps: list[str], value: Any) -> Non
         if not takers:
             raise RfbofError(f"methods.*.{'.'.join(rest)}: no method reads such a setting.")
         for taker in takers:
-            _assign_path(taker, rest, copy.deepcopy(value))
+            _assign_path(taker, rest, copy.deepcopy(value), _classifier_type(written))
         return
     for one in list(methods) if name == "*" else [name]:
         if rest or value is not None:
-            _assign_path(methods, [one, *rest], copy.deepcopy(value))
+            _assign_path(methods, [one, *rest], copy.deepcopy(value), _classifier_type(written))
         else:
             del methods[one]
 
 
-def _assign_path(section: dict[str, Any], steps: list[str], value: Any) -> None:
+def _assign_path(section: dict[str, Any], steps: list[str], value: Any, classifier: Any = DEFAULT_CLASSIFIER) -> None:
+    """`classifier` is the type that a classifier has unless it gives its own."""
     for step in steps[:-1]:
         if not isinstance(section.get(step), dict):
             section[step] = {}
         section = section[step]
-    if steps[-2:] == ["classifier", "type"] and section.get("type", DEFAULT_CLASSIFIER) != value:
+    if steps[-2:] == ["classifier", "type"] and section.get("type", classifier) != value:
         section.clear()  # One classifier's settings mean nothing to another.
     section[steps[-1]] = value
 
@@ -110,8 +116,8 @@ def _refuse_idle(written: dict[str, Any], key: str) -> None:
 
 
 def assign(written: dict[str, Any], changes: Iterable[tuple[str, Any]]) -> None:
-    """Apply the changes: sections before the keys inside them, and a `type` before the settings beside it."""
-    changes = sorted(changes, key=lambda change: (change[0].count("."), not change[0].endswith(".type")))
+    """Apply the changes: sections before the keys inside them, and a switch before the settings beside it."""
+    changes = sorted(changes, key=lambda change: (change[0].count("."), not change[0].endswith(SWITCHES)))
     for key, value in changes:
         steps = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
         if steps[0] == "dataset" and isinstance(written.get("dataset"), str):

@@ -1,7 +1,6 @@
 """Choosing the one method that `train`, `index` or an estimator fits: a preset, a config's, or a type's defaults."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,7 +68,6 @@ def choose(
     retrieval = written.keys.get("retrieval") or {}
     if isinstance(keys.get("methods"), dict) and method in keys["methods"]:
         keys["methods"] = {method: keys["methods"][method]}  # The others may need code, or a network.
-        written = replace(written, keys=keys)
     with explained(keys):
         recipe = Recipe.model_validate(keys)
     if has_sweep or (recipe.dataset and isinstance(recipe.dataset.classes, RandomClasses)):
@@ -77,7 +75,7 @@ def choose(
             f"`{command}` fits one model, so it cannot use a sweep or random classes. Fix each with --set."
         )
     chosen = _only_method(recipe.resolved_methods, method)
-    refuse_unread([recipe], has_all_methods=written.has_all_methods)
+    refuse_unread([recipe])
     if not chosen.describes_any_picture:
         raise RfbofError(f"`{command}` is for new pictures, which given vectors cannot describe. Use `rfbof run`.")
     return Choice(chosen, recipe.seed, recipe.dataset, written.folder, retrieval)

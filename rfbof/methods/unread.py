@@ -25,7 +25,7 @@ def _uses(settings: Settings, sections: Sequence[Section]) -> Iterator[Use]:
         yield Use(f"{places[key]}.{key}", unread.get(key, ""), is_default)
 
 
-def _recipe_uses(recipe: Recipe, has_all_methods: bool) -> Iterator[Use]:
+def _recipe_uses(recipe: Recipe) -> Iterator[Use]:
     if recipe.dataset:
         yield from _uses(recipe.dataset, [("dataset", dict.fromkeys(recipe.dataset.model_fields_set))])
     for name, method in recipe.resolved_methods.items():
@@ -41,14 +41,15 @@ def _recipe_uses(recipe: Recipe, has_all_methods: bool) -> Iterator[Use]:
             if descriptors := getattr(part, "descriptors", None):
                 yield Use("descriptors", "")
                 yield from _uses(descriptors, [*shared, (f"{own[0]}.descriptors", own[1].get("descriptors"))])
-    if recipe.descriptors and has_all_methods:
-        yield Use("descriptors", "when no method has local descriptors")
 
 
-def refuse_unread(points: Sequence[Recipe], *, has_all_methods: bool) -> None:
+def refuse_unread(points: Sequence[Recipe]) -> None:
     """A key passes if any method reads it at any point of a sweep, or if it only repeats its default."""
-    uses = [use for recipe in points for use in _recipe_uses(recipe, has_all_methods)]
+    uses = [use for recipe in points for use in _recipe_uses(recipe)]
     read = {use.key for use in uses if not use.why_unread}
+    # The shared section holds defaults for whichever methods there are. Only varying it claims that it matters.
+    if any(recipe.descriptors != points[0].descriptors for recipe in points):
+        uses.append(Use("descriptors", "when no method has local descriptors"))
     for use in sorted(uses):
         if use.key not in read and not use.is_default:
             raise RfbofError(f"{use.key} has no effect {use.why_unread}. Remove it, or change that.")

@@ -25,8 +25,12 @@ DEFAULT_MODEL = "facebook/dinov2-small"
 PINS = {DEFAULT_MODEL: Pin("ed25f3a31f01632728cabb09d1542f84ab7b0056", "841979360ebc5a2880fca1c78ec69e7b")}
 
 
+def _is_onnx(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
 def is_hub_name(model: str) -> bool:
-    return bool(HUB_NAME.fullmatch(model)) and not model.lower().endswith(".onnx")
+    return bool(HUB_NAME.fullmatch(model)) and not _is_onnx(model)
 
 
 def _files_of(place: Path) -> list[Path]:
@@ -74,9 +78,10 @@ def _from_hub(model: str, revision: str | None) -> Path:
 
 def local_place(model: str) -> Path | None:
     """Where the user keeps the weights, or None if they come from the hub."""
-    if given := os.environ.get(FOLDER_VARIABLE):
+    given = os.environ.get(FOLDER_VARIABLE)
+    if given and _is_onnx(given) == _is_onnx(model):
         return Path(given).expanduser()
-    return None if is_hub_name(model) else Path(model)
+    return None if is_hub_name(model) else Path(model).expanduser()
 
 
 def find_weights(model: str, revision: str | None, digest: str | None = None) -> Path:

@@ -77,7 +77,7 @@ class Describer(KeyRecord):
             return False
         if self.teaching and set(self.teaching.classes) != set(dataset.classes):
             return False
-        if plan.counts_out_of_bag and (not self.teaching or self.teaching.vectors is None):
+        if self.teaching and len(self.teaching.digests) >= self.learned_among:  # No trial would be possible.
             return False
         is_outgrown = self.learned_among < min(ENOUGH_TO_LEARN_FROM, len(dataset.examples) / OUTGROWN_FACTOR)
         return not (is_outgrown and plan.learns)

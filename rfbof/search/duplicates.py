@@ -55,7 +55,7 @@ class _Neighbours:
                 [""] * len(vectors), {"labels": distinct.labels, "codes": coder.codes(vectors, index.scales.space)}
             )
             self.coded = Segments(coded.parts, distinct.gone)
-        self.n_tiers = len(index.classes) + 1
+        self.n_tiers = len(index.label_names) + 1
 
     def suspects(self, rows: np.ndarray) -> list[list[int]]:
         tiers = np.zeros((len(rows), self.n_tiers), np.int64)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from rfbof.search.format_1 import Format1Index
 from rfbof.search.index_file import IndexFile, write_index
 from rfbof.search.matching import Matcher
 from rfbof.search.ranking import Query, Ranker, Ranking, examine
-from rfbof.search.segments import Segments
+from rfbof.search.segments import NO_CLASS, Segments
 from rfbof.search.settings import FILTERS, Filter, Similarity
 
 
@@ -69,7 +69,7 @@ class Index:
     """
 
     root: str
-    classes: tuple[str, ...]
+    label_names: tuple[str, ...]  # With any class that has lost all its pictures since the last rewrite.
     describer: Describer
     scales: Scales
     segments: Segments
@@ -88,6 +88,16 @@ class Index:
         return self.describer.encoder
 
     @cached_property
+    def _used_labels(self) -> np.ndarray:
+        counts = np.bincount(self.segments.labels[self.segments.present] + 1)
+        return np.flatnonzero(counts[1:])
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The classes' names."""
+        return tuple(self.label_names[label] for label in self._used_labels)
+
+    @cached_property
     def images(self) -> list[str]:
         """Each picture's path inside `root`."""
         return self.segments.names(self.segments.present)
@@ -98,10 +108,10 @@ class Index:
         return self.segments.take("vectors", self.segments.present, np.float32)
 
     def _fitter(self) -> Fitter:
-        labels = self.segments.labels
-        is_emptied = ~np.isin(labels, labels[self.segments.present])  # A classifier needs pictures of every class.
-        rows = np.flatnonzero(self.segments.is_present | is_emptied)
-        return Fitter(self.describer, self.segments, rows, labels[rows], len(self.classes))
+        rows = self.segments.present
+        labels = self.segments.labels[rows]
+        places = np.where(labels == NO_CLASS, NO_CLASS, np.searchsorted(self._used_labels, labels))
+        return Fitter(self.describer, self.segments, rows, places, len(self.classes))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -114,9 +124,9 @@ class Index:
 
     @cached_property
     def classifier(self) -> Classifier | None:
-        """A filter that knows every class. It is fitted now if the file has none."""
+        """A filter with a column for each of `classes`. It is fitted now if the file has none."""
         stored = self._stored_classifier
-        if stored and stored.shape[1] == len(self.classes):
+        if stored and stored.shape[1] == len(self.classes) == len(self.label_names):
             return stored
         return self._fitter().classifier() if len(self.classes) > 1 else None
 
@@ -152,10 +162,10 @@ class Index:
             raise RfbofError(f"Unknown similarity '{similarity}'. Choose euclidean or proximity.")
         distances = self._distances if similarity == "euclidean" else self._proximities
         verifier = Verifier(self.segments, Path(self.root), self.encoder.reading)
-        return Ranker(distances, len(self.classes), self._matcher, verifier)
+        return Ranker(distances, len(self.label_names), self._matcher, verifier)
 
     def _matches(self, ranking: Ranking) -> list[Match]:
-        labels = (*self.classes, "")
+        labels = (*self.label_names, "")
         found = zip(ranking.rows.tolist(), self.segments.names(ranking.rows), ranking.distances.tolist(), strict=True)
         return [
             Match(
@@ -164,9 +174,13 @@ class Index:
             for row, name, distance in found
         ]
 
-    def _queries(self, pictures: Sequence[Encoded], classifier: Classifier | None) -> list[Query]:
+    def _queries(self, pictures: Sequence[Encoded], classifier: Classifier | None, by: Filter) -> list[Query]:
         descriptions = [picture.descriptions[0] for picture in pictures]
-        probabilities = classify(classifier, descriptions) if classifier else [None] * len(pictures)
+        probabilities: Any = classify(classifier, descriptions) if classifier else [None] * len(pictures)
+        if by in ("hard", "soft"):
+            by_label = np.zeros((len(pictures), len(self.label_names)))
+            by_label[:, self._used_labels] = probabilities
+            probabilities = by_label
         found = zip(descriptions, probabilities, pictures, strict=True)
         return [Query(description.vector, own, picture.extra) for description, own, picture in found]
 
@@ -188,7 +202,7 @@ class Index:
         extra = partial(examine, reading=self.encoder.reading, with_keypoints=bool(self._matcher))
         for batch in encode_batches([self.encoder], queries, extra=extra if by == "auto" else None):
             readable = [picture for picture in batch if not picture.error]
-            rankings = iter(ranker.rank(self._queries(readable, classifier), by, top) if readable else ())
+            rankings = iter(ranker.rank(self._queries(readable, classifier, by), by, top) if readable else ())
             for picture in batch:
                 yield picture.error or Answer(picture.name, self._matches(next(rankings)))
 
@@ -209,7 +223,7 @@ class Index:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index as one file."""
         fitted = self.describer, self.scales, self.verdict, self._stored_classifier
-        write_index(Path(path), self.root, self.classes, *fitted, self.segments.parts, self.segments.gone)
+        write_index(Path(path), self.root, self.label_names, *fitted, self.segments.parts, self.segments.gone)
 
 
 def load_index(path: str | os.PathLike[str]) -> Index:

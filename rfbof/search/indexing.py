@@ -1,8 +1,9 @@
 """Building an index, or bringing one up to date. The old one stays whole and searchable until the new one is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 from rfbof.core.errors import RfbofError, bullets, counted
 from rfbof.core.progress import announce
 from rfbof.core.stages import Memory
-from rfbof.data.datasets import Dataset
+from rfbof.data.datasets import Dataset, Example
 from rfbof.search.changes import MISSING, Describing, Survey
 from rfbof.search.describer import Describer, Plan, learn_describer
 from rfbof.search.draft import Draft
@@ -89,9 +90,9 @@ def _describer(
     return learn_describer(dataset, survey.sizes, plan, memory, kept)
 
 
-def _only_readable(dataset: Dataset, is_readable: np.ndarray) -> Dataset:
+def _with_only(dataset: Dataset, examples: Iterable[Example]) -> Dataset:
     """Also without the classes that then have no picture."""
-    examples = [example for example, is_kept in zip(dataset.examples, is_readable.tolist(), strict=True) if is_kept]
+    examples = list(examples)
     classes = dict.fromkeys(example.label for example in examples if example.label)
     return replace(dataset.keep(examples), classes=tuple(classes))
 
@@ -105,7 +106,7 @@ def _resumed_rows(survey: Survey, draft: Draft) -> np.ndarray:
 
 def update_index(path: Path, dataset: Dataset, plan: Plan, old: Index | None) -> Update:
     """The caller must be the `sole_writer`, and have opened `old` as such."""
-    dataset = dataset.keep(dataset.by_class(dataset.examples))
+    dataset = _with_only(dataset, dataset.by_class(dataset.examples))
     root = str(dataset.root.resolve())
     survey = Survey(dataset)
     namesakes = survey.rows_in(old.segments) if old else np.full(len(survey.names), MISSING)
@@ -139,7 +140,8 @@ def update_index(path: Path, dataset: Dataset, plan: Plan, old: Index | None) ->
     if not is_readable.any():
         raise RfbofError(f"None of the pictures can be read:{bullets(describing.unreadable, 20)}")
     sources = Segments(reusable.parts + draft.segments())
-    content = Content(_only_readable(dataset, is_readable), root, describer, sources, rows[is_readable])
+    readable = _with_only(dataset, compress(dataset.examples, is_readable.tolist()))
+    content = Content(readable, root, describer, sources, rows[is_readable])
     if old:
         _Loss(path, old, root).check_digests(namesakes[is_readable], sources.take("digests", content.rows))
     if not (old and append(old, content)):

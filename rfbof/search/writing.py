@@ -75,7 +75,7 @@ def append(old: Index, content: Content) -> bool:
     if not old.file or old.describer != content.describer or old.segments.parts[0]["vectors"].dtype != VECTOR_TYPE:
         return False
     manifest = old.file.manifest
-    classes = tuple(dict.fromkeys(old.classes + content.dataset.classes))
+    classes = tuple(dict.fromkeys(old.label_names + content.dataset.classes))
     labels = content.labels(classes)
     n_old = len(old.segments.is_present)
     stays = (content.rows < n_old) & (old.segments.labels[np.minimum(content.rows, n_old - 1)] == labels)

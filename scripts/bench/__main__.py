@@ -16,6 +16,7 @@ SECTIONS = {
     "updates": search.updates,
     "startup": commands.startup,
     "train": commands.train_and_predict,
+    "network": commands.network,
     "look-alikes": commands.look_alikes,
     "runner": commands.runner,
     "workload": commands.workload,

@@ -14,7 +14,7 @@ from rfbof.core.files import cache_folder, data_folder
 from rfbof.core.threads import job_count, serial_libraries
 from rfbof.data.opening import open_named
 from scripts.bench import glued
-from scripts.bench.measure import RFBOF, caltech, process, row, timed
+from scripts.bench.measure import RFBOF, Process, caltech, process, row, timed
 from scripts.datasets import Pictures, draw, fashion_mnist
 
 # The independent VLFeat and scikit-learn stack: a folder with stack.py and workload.yaml.
@@ -159,3 +159,34 @@ def best() -> None:
         theirs,
         f"{ours.gigabytes:.2f} GiB",
     )
+
+
+def network() -> None:
+    """Each `predict` starts with a cache that holds the network's graph and none of its answers."""
+    peer_python, model = os.environ["RFBOF_PEER_PYTHON"], cache_folder() / "pretrained.rfbof"
+    corel = open_named("corel1k")
+    paths, taught = corel.paths()[::2], corel.examples[1::20]
+    table = _csv("taught.csv", corel.paths(taught), [example.label for example in taught])
+    process(*RFBOF, "train", table, "-o", model, "--preset", "pretrained", "--no-estimate")
+
+    def predict(some: list[str]) -> Process:
+        for answer in cache_folder().glob("units/*.summaries.*"):
+            answer.unlink()
+        return process(*RFBOF, "predict", model, *some)
+
+    ours = predict(paths)
+    embed = (
+        "import probe, sys, time; t = time.perf_counter(); probe.embed(sys.argv[1:]); print(time.perf_counter() - t)"
+    )
+    theirs = float(process(peer_python, "-B", "-c", embed, *(Path(path).resolve() for path in paths), cwd=PEER).output)
+    row(
+        "`rfbof predict`, pretrained: 500 images",
+        ours.seconds,
+        "The probe's embedding",
+        theirs,
+        f"{ours.gigabytes:.2f} GiB",
+    )
+    row("The same again, cached", process(*RFBOF, "predict", model, *paths).seconds)
+    imports = "import torch, transformers"
+    one = sorted(predict(paths[:1]).seconds for _ in range(5))[2]
+    row("One image", one, f"`{imports}`", process(peer_python, "-c", imports, repeats=5).seconds)

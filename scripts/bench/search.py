@@ -54,7 +54,9 @@ def _enlarged(index: Index, count: int, path: Path) -> Index:
             names, content = _noisy(index, min(SEGMENT_ROWS, count - start), rng)
             yield build_segment(names, content | {"codes": scales.coder.codes(content["vectors"], scales.space)})
 
-    write_index(path, index.root, index.classes, index.describer, scales, index.verdict, index.classifier, segments())
+    write_index(
+        path, index.root, index.label_names, index.describer, scales, index.verdict, index.classifier, segments()
+    )
     return rfbof.load_index(path)
 
 
