@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,7 +16,7 @@ from rfbof.core.errors import printable
 from rfbof.experiment.scores import Series
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-MAX_LINES = 14
+MAX_LINES, LINES_BESIDE_LEGEND = 14, 6
 LONGEST_LABEL, MOST_NAMED_CLASSES = 28, 40
 CHANGING_METADATA = {
     "svg": ("Creator", "Date", "Format", "Type"),
@@ -114,12 +115,13 @@ def draw_sweep(axes: Axes, series: Sequence[Series], key: str) -> None:
     slant = 25 if sum(map(len, labels)) > 45 else 0
     axes.set_xticks(range(0, len(values), stride), labels, rotation=slant, ha="right" if slant else "center")
     axes.set(xlabel=in_words(key), ylabel="test error (mean ± s.d.)", ylim=(0, None))
-    axes.legend(handles, list(map(_label, shown)), fontsize="small")
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(shown) > LINES_BESIDE_LEGEND else {}
+    axes.legend(handles, list(map(_label, shown)), fontsize="small", **beside)
 
 
 def sweep_plot(series: Sequence[Series], key: str) -> Figure:
     with styled():
-        figure, axes = _figure()
+        figure, axes = _figure(6.5, 4)
         draw_sweep(axes, series, key)
         return figure
 
