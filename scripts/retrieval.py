@@ -19,6 +19,7 @@ from rfbof.core.files import cache_folder, data_folder
 from rfbof.data.folders import find_images
 from rfbof.data.opening import open_named
 from rfbof.data.screening import file_digest
+from scripts.datasets import fashion_mnist
 from scripts.edits import HARD_EDITS
 
 PICTURES, FOLDERS = 9000, 12
@@ -142,7 +143,19 @@ def corel(scratch: Path) -> None:
         print(f"Corel, {by}: precision at 20 is {precision:.4f}")
 
 
-SECTIONS = {section.__name__: section for section in (buildings, corel, copies, duplicates)}
+def codes(scratch: Path) -> None:
+    """How much of the exact top 20 the first pass keeps, on pictures that are all distinct."""
+    fashion_mnist(scratch, "train", 30_000)
+    index = rfbof.build_index(
+        scratch / "train", scratch / "fashion.index", overrides=["retrieval.keypoints=false"]
+    ).index
+    queries = [path for path, _ in fashion_mnist(scratch, "t10k", 50)]
+    found = zip(index.search(queries, 20, "none"), index.search(queries, len(index) // 4, "none"), strict=True)
+    kept = np.mean([match in quick for quick, exact in found for match in exact[:20]])
+    print(f"Of the exact top 20 among {len(index):,} Fashion-MNIST pictures, codes keep {kept:.1%}")
+
+
+SECTIONS = {section.__name__: section for section in (buildings, corel, codes, copies, duplicates)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rfbof.RfbofWarning)

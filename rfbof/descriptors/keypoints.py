@@ -8,7 +8,7 @@ import numpy as np
 LEAST_SIDE = 40  # Smaller pictures have too few keypoints to match.
 CONTRAST_THRESHOLD = 0.01  # A quarter of OpenCV's, since only the strongest are kept anyway.
 GROUND_LEVELS, SURROUNDINGS, MUCH_GROUND = 3, 15, 0.25
-CHOICE, CHOICE_ON_A_GROUND = 2, 6  # Keypoints that are described, for each that is kept.
+CHOICE, CHOICE_ON_A_GROUND = 1.5, 6  # Keypoints that are described, for each that is kept.
 # Mirroring reverses the rows of a descriptor's 4×4 bins and the sense of its 8 orientations.
 MIRRORED_BINS = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
@@ -67,7 +67,7 @@ def lasting_keypoints(grey: np.ndarray, count: int) -> Keypoints:
     Large ones survive shrinking. Those on a plain ground come last, or a screenshot's text would take every place.
     """
     has_ground = (share := _ground_share(grey)).mean() > MUCH_GROUND
-    keypoints, strengths = _detect(grey, count * (CHOICE_ON_A_GROUND if has_ground else CHOICE))
+    keypoints, strengths = _detect(grey, round(count * (CHOICE_ON_A_GROUND if has_ground else CHOICE)))
     x, y, size, _ = keypoints.frames.T
     merit = size * np.sqrt(strengths) * (1.01 - share[y.astype(int), x.astype(int)]) ** 3
     return keypoints.subset(np.argsort(-merit, kind="stable")[:count])

@@ -80,11 +80,15 @@ def train_and_predict() -> None:
 
 
 def look_alikes() -> None:
-    """What grouping adds to `train`, where the pictures are photos and where they are many."""
+    """What grouping adds to `train`, where the pictures are photos and where they are many.
+
+    The method is lighter than the default, so the share is an upper bound.
+    """
 
     def compare(name: str, pictures: Pictures, *options: str) -> None:
         paths, labels = zip(*pictures, strict=True)
         command = *RFBOF, "train", _csv("alike.csv", paths, labels), "-o", cache_folder() / "model.rfbof", *options
+        command += "--config", "presets/index-best"
         ungrouped = process(*command, "--set", "dataset.look_alikes=false")
         grouped = process(*command)
         row(
