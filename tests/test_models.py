@@ -170,9 +170,9 @@ def test_the_heat_map_peaks_on_the_object(method):
             assert explanation.label == label
             assert np.hypot(*np.subtract(peak, place)) < 32
             red, _, blue = overlay(explanation)[peak].astype(int)
-            assert red - blue > 25 or explanation.probability < 0.1
+            assert red - blue > 40 or explanation.probability < 0.1
     nothing = overlay(package.explain(model, scene(52, {}), "rings")).astype(int)
-    assert np.quantile(nothing[..., 0] - nothing[..., 2], 0.99) < 25  # No red or yellow without an object.
+    assert np.quantile(nothing[..., 0] - nothing[..., 2], 0.99) < 40  # No red or yellow without an object.
 
 
 def test_keypoint_shares_add_up_to_the_linear_score(photos):
@@ -180,7 +180,7 @@ def test_keypoint_shares_add_up_to_the_linear_score(photos):
     model, picture = package.ImageClassifier(method).fit(*labelled(photos)).model_, draw_sample("star", 30)
     (codebook,), fit = model.encoder.parts.values(), model.classifier
     terms = fit.space.embed(model.transform([picture]))[0] * fit.coefficients[:, 2]
-    evidence = codebook.share_score(Picture(Reader(picture), model.encoder.reading), terms, 0 * terms)
+    evidence = codebook.share_score(Picture(Reader(picture), model.encoder.reading), terms, fit.coefficients[:, 2])
     assert evidence.values.sum() == pytest.approx(terms.sum(), rel=1e-4)
 
 

@@ -16,7 +16,8 @@ from rfbof.core.simd import kernel
 from rfbof.core.stages import kept
 from rfbof.core.threads import parallel_each, slices
 from rfbof.descriptors.layout import BlockKind
-from rfbof.descriptors.part import Part
+from rfbof.descriptors.part import Evidence, Part
+from rfbof.descriptors.picture import Picture
 from rfbof.descriptors.training_set import TrainingSet
 
 f32, u64 = np.float32, np.uint64
@@ -121,6 +122,31 @@ class Residuals(Codebook):
         pooled = _normalise(sums, counts, self.moments.deviation, settings.order).reshape(settings.n_cells, -1)
         pooled /= np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
         return pooled / max(np.linalg.norm(pooled), np.float32(1e-12))
+
+    def _residuals(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """What each row adds to its slot's sums."""
+        scores = (rows - self.moments.mean[slots]) / self.moments.deviation[slots]
+        return np.hstack([scores, (scores**2 - 1) * 0.5**0.5][: self.settings.order])
+
+    def share_score(self, picture: Picture, terms: np.ndarray, slopes: np.ndarray) -> Evidence | None:
+        """Unlike things share a coarse slot. So within it, a keypoint that pulls the score up gets more."""
+        evidence = super().share_score(picture, terms, slopes)
+        assignment = self.assign(picture)
+        assert evidence
+        n_places = self.settings.n_cells * self.vocabulary.size
+        slopes = slopes.reshape(n_places, -1)
+        lengths = np.linalg.norm(self.pool(assignment).reshape(n_places, -1), axis=1)
+        for cells in self.settings.cells(assignment.bag):
+            for slots in assignment.slots[:, : len(cells)]:
+                places = cells * self.vocabulary.size + slots
+                residuals = self._residuals(assignment.rows, slots)
+                sums = np.zeros(slopes.shape)
+                np.add.at(sums, places, residuals)
+                # Normalising a slot is taken for one factor.
+                factors = lengths / np.maximum(np.linalg.norm(sums, axis=1), 1)
+                pulls = factors[places] * np.einsum("ij,ij->i", residuals, slopes[places])
+                evidence.values[:] += pulls - np.bincount(places, pulls)[places] / np.bincount(places)[places]
+        return evidence
 
 
 class VLADSettings(WordSettings, TreeSettings, CodebookSettings):
