@@ -13,9 +13,9 @@ def balanced_error(labels: np.ndarray, is_wrong: np.ndarray) -> float:
     return float((np.bincount(classes, is_wrong) / np.bincount(classes)).mean())
 
 
-def wilson_interval(share: float, observations: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a proportion."""
-    spread = NormalDist().inv_cdf(0.975) ** 2 / observations
+def wilson_interval(share: float, observations: float, level: float = 0.95) -> tuple[float, float]:
+    """Wilson's interval for a proportion."""
+    spread = NormalDist().inv_cdf((1 + level) / 2) ** 2 / observations
     centre = (share + spread / 2) / (1 + spread)
     reach = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)
     return max(centre - reach, 0), min(centre + reach, 1)

@@ -78,7 +78,7 @@ class SearchScorer:
         own = slice(len(self.labels))
         pictures = replace(table, vectors=table.vectors[own], labels=self.labels, groups=table.groups[own])
         # A codebook that learns from labels has seen them all, which leaves the trial nothing to hold out.
-        may_hold_out = np.full(len(self.labels), not any(part.uses_labels for part in method.part_settings))
+        may_hold_out = np.full(len(self.labels), not method.uses_labels)
         self.auto_filters = try_filter(pictures, method.classifier, may_hold_out).is_used
         segments = in_memory(copies.names, {"labels": self.labels, "vectors": pictures.vectors})
         trees = model.classifier.proximity_trees() if task.retrieval.similarity == "proximity" else None

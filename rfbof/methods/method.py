@@ -31,6 +31,10 @@ class Features(Settings):
         return [part for _, part in self.parts]
 
     @property
+    def uses_labels(self) -> bool:
+        return any(part.uses_labels for part in self.part_settings)
+
+    @property
     def describes_any_picture(self) -> bool:
         return all(part.describes_any_picture for part in self.part_settings)
 

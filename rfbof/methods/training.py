@@ -128,7 +128,7 @@ def train_model(method: Method, pictures: LabelledPictures, classes: Sequence[st
     folds = _deal(pictures)
     has_estimate = holding != "nothing" and _can_estimate(pictures, folds, classes)
     # A classifier calibrates itself on its training vectors. A part that saw the labels makes those look too easy.
-    must_recalibrate = any(part.uses_labels for part in method.part_settings)
+    must_recalibrate = method.uses_labels
     n_folds = 0
     if holding == "everything":
         n_folds = int(folds.max()) + 1

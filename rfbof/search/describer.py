@@ -35,10 +35,6 @@ class Plan(Settings):
     keypoints: bool
 
     @property
-    def uses_labels(self) -> bool:
-        return any(part.uses_labels for part in self.method.part_settings)
-
-    @property
     def counts_out_of_bag(self) -> bool:
         return any(part.counts_out_of_bag for part in self.method.part_settings)
 
@@ -93,7 +89,7 @@ def _sample(dataset: Dataset, file_sizes: np.ndarray, plan: Plan) -> list[Exampl
     """In a random order. For a codebook that learns from labels, the classes take turns."""
     order = generator(plan.seed, "index sample").permutation(len(dataset.examples))
     count = max(LEAST_PICTURES, np.count_nonzero(file_sizes[order[:MOST_PICTURES]].cumsum() <= MOST_FILE_BYTES))
-    if plan.uses_labels:
+    if plan.method.uses_labels:
         order = order[np.argsort(place_in_class(dataset.labels(dataset.examples)[order]), kind="stable")]
         count = max(min(count, round(TAUGHT_SHARE * len(order))), len(dataset.classes) + 1)
     return [dataset.examples[number] for number in order[:count]]
@@ -104,7 +100,7 @@ def _learn_encoder(dataset: Dataset, sample: Sequence[Example], plan: Plan, memo
     pictures = labelled_pictures(dataset, sample, plan.seed)
     (encoder,) = learn_encoders([plan.method.features], pictures, memory).values()
     teaching = None
-    if plan.uses_labels:
+    if plan.method.uses_labels:
         digests = digest_rows(parallel_map(file_digest, dataset.paths(sample)))
         vectors = None
         if plan.counts_out_of_bag:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from rfbof.classifiers.classifier import ClassifierSettings
+from rfbof.classifiers.metrics import wilson_interval
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Record
 from rfbof.core.seeds import generator
@@ -23,7 +24,6 @@ FOLDS, ENOUGH_QUERIES, MOST_QUERIES = 4, 200, 300
 TOP = 20
 LEAST_SKILL = 0.5  # Of the way from chance to always right. Below it, the first page is wrong as often as right.
 LEAST_NEIGHBOUR_SKILL = 0.15  # Where even the nearest picture's folder says less, no classifier is tried.
-ONE_SIDED_95 = 1.645
 
 
 class Verdict(Record):
@@ -105,9 +105,8 @@ class _Trial:
 
 
 def _lower_bound(share: float, count: int) -> float:
-    """Wilson's."""
-    pull = ONE_SIDED_95**2 / count
-    return (share + pull / 2 - math.sqrt(pull * (share * (1 - share) + pull / 4))) / (1 + pull)
+    """With 95% confidence, which is the lower end of a 90% interval."""
+    return wilson_interval(share, count, level=0.9)[0]
 
 
 def try_filter(table: TrainingTable, settings: ClassifierSettings, may_hold_out: np.ndarray) -> Verdict:

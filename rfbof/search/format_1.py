@@ -43,7 +43,9 @@ class Format1Index(Record):
 
     def describer(self) -> Describer:
         plan = Plan(method=self.method, seed=self.seed, keypoints=True)
-        teaching = Teaching(classes=self.classes, digests=digest_rows(self.digests)) if plan.uses_labels else None
+        teaching = (
+            Teaching(classes=self.classes, digests=digest_rows(self.digests)) if plan.method.uses_labels else None
+        )
         return Describer(plan=plan, encoder=self.encoder, learned_among=self.learned_from, teaching=teaching)
 
     def scales(self) -> Scales:

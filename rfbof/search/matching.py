@@ -34,6 +34,11 @@ class Leads(NamedTuple):
     overlaps: list[Overlap]  # Plain or mirrored, with most matches first.
     shortlist: np.ndarray  # The rows that share most words, best first.
 
+    def joined_with(self, rows: np.ndarray) -> np.ndarray:
+        """These rows and all that are leads, sorted and each once."""
+        overlapping = np.array([one.row for one in self.overlaps], np.int64)
+        return np.unique(np.concatenate([rows, self.shortlist, overlapping]))
+
 
 class Matcher:
     def __init__(self, segments: Segments, codebook: LandmarkCodebook) -> None:

@@ -107,8 +107,7 @@ class Ranker:
         if not (self.matcher and query.examined and query.examined.keypoints):
             return []
         nearest = rows[first_of_sort(distances, SCENE_CANDIDATES)]
-        overlapping = np.array([one.row for one in leads.overlaps], np.int64)
-        candidates = np.unique(np.concatenate([nearest, leads.shortlist, overlapping]))
+        candidates = leads.joined_with(nearest)
         stored = Unpacked(self.matcher.segments.take("landmarks", candidates))
         counts = scene_matches(query.examined.keypoints, stored, self.matcher.codebook)
         for overlap in leads.overlaps:  # These include mirror images.
@@ -133,8 +132,7 @@ class Ranker:
         def rank_one(number: int) -> Ranking:
             query, pool = queries[number], pools[number]
             if pool is not None:
-                overlapping = np.array([one.row for one in leads[number].overlaps], np.int64)
-                pool = np.unique(np.concatenate([pool, leads[number].shortlist, overlapping]))
+                pool = leads[number].joined_with(pool)
             rows = segments.present if pool is None else pool
             distances = self.distances.to(query.vector, pool)
             related = self._related(query, leads[number], rows, distances) if by == "auto" else {}
