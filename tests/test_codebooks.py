@@ -20,7 +20,9 @@ from rfbof import (
     VLADCodebook,
 )
 from rfbof.codebooks.lloyd import fit_words
+from rfbof.codebooks.nearest import BoundedSearch, WordSearch
 from rfbof.codebooks.vocabulary import Vocabulary
+from rfbof.core.simd import CPU_FEATURES
 from rfbof.descriptors.sampling import pick_rows
 from tests.helpers import REPOSITORY
 from tests.twins import leaves_of, nearest, oob_histogram, tree_votes
@@ -46,9 +48,45 @@ def test_nearest_words_are_exact_and_ties_go_to_the_first(n_rows, n_words, width
     assert np.array_equal(Vocabulary(words=words).assign(rows)[0], nearest(rows, words))
 
 
-def test_a_cpu_without_the_special_instructions_finds_the_same_words_and_leaves(tmp_path):
+def clustered_rows(rng, count, width, n_factors, noise):
+    factors = np.random.default_rng(0).normal(0, 60 / n_factors**0.5, (n_factors, width))
+    values = 128 + rng.normal(size=(count, n_factors)) @ factors + rng.normal(0, noise, (count, width))
+    return values.clip(0, 255).astype(np.uint8)
+
+
+@given(st.integers(0, 70), st.integers(1, 200), st.integers(33, 512), st.sampled_from([1, 8, 31]), st.integers(0, 4))
+def test_nearest_words_are_exact_under_the_bound(n_rows, n_words, width, n_factors, noise):
+    rng = np.random.default_rng(n_rows)
+    words = clustered_rows(rng, n_words, width, n_factors, noise)[rng.integers(n_words, size=n_words)]
+    # Halfway between two words is where a bound that is slightly too high would pick the wrong one.
+    halfway = words[rng.integers(n_words, size=(2, 30))].mean(axis=0).astype(np.uint8)
+    extremes = np.uint8(255) * rng.integers(2, size=(2, width), dtype=np.uint8)
+    rows = np.vstack([words[:3], extremes, halfway, clustered_rows(rng, n_rows, width, n_factors, noise)])
+    found = BoundedSearch(words).nearest(rows)
+    assert len(found) >= 4
+    assert np.array_equal(found, nearest(rows, words)[: len(found)])
+
+
+def test_the_bound_serves_sift_to_the_end_and_hands_noise_back(sample, monkeypatch):
+    monkeypatch.setattr("rfbof.codebooks.nearest.HAS_BYTE_DOTS", False)
+    sift = np.vstack([bag.descriptors for bag in DenseSIFT(step=6).transform(sorted(sample.glob("*/00.png")))])[:1001]
+    noise = np.random.default_rng(0).integers(256, size=(1001, 128), dtype=np.uint8)
+    for rows, is_served in ((sift, True), (noise, False)):
+        words = fit_words(rows, 200, 2, seed=0)
+        assert (len(BoundedSearch(words).nearest(rows[::-1] // 2 * 2)) == len(rows)) == is_served
+        assert np.array_equal(WordSearch(words).nearest(rows), nearest(rows, words))
+
+
+@pytest.mark.parametrize("features", ["", "+avx,+avx2"])
+def test_a_cpu_without_the_special_instructions_finds_the_same_words_and_leaves(tmp_path, features):
+    if features and "avx2" not in CPU_FEATURES:
+        pytest.skip("this CPU has no AVX2")
     tests = [__file__, "tests/test_forest.py", "-k", "nearest_words_are_exact or traversal_matches"]
-    plain_cpu = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    plain_cpu = os.environ | {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": features,
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
     subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=plain_cpu, cwd=REPOSITORY, check=True)
 
 

@@ -1,28 +1,25 @@
 """K-means on uint8 rows, with whole-number centres. Every sum is exact, so any CPU and thread count agree."""
 
-from functools import partial
-
 import numpy as np
 
-from rfbof.codebooks.nearest_kernel import move_rows, nearest_words, pack_rows, pack_words
+from rfbof.codebooks.nearest import WordSearch
+from rfbof.codebooks.nearest_kernel import move_rows
 from rfbof.core.progress import track
 from rfbof.core.seeds import generator
-from rfbof.core.threads import parallel_map, slices
+from rfbof.core.threads import parallel_map, serial_libraries, slices
 
 LEAST_ROWS_PER_WORD, MOST_ROWS_PER_WORD = 32, 512
 
 
 def _iterate(rows: np.ndarray, words: np.ndarray, iterations: int, rng: np.random.Generator) -> np.ndarray:
     n_words = len(words)
-    packed = pack_rows(rows)
-    tasks = [packed[some] for some in slices(len(rows), 8192)]
+    tasks = [rows[some] for some in slices(len(rows), 8192)]
     # Rows start in a spare word, so that the first round is a move like any other.
     assigned = np.full(len(rows), n_words, np.uint32)
     sums = np.zeros((n_words + 1, rows.shape[1]), np.int64)
     for _ in track(range(iterations), "k-means", iterations, "round"):
-        panels, lengths = pack_words(words)
-        search = partial(nearest_words, panels=panels, lengths=lengths)
-        nearest = np.concatenate(parallel_map(search, tasks))
+        with serial_libraries():
+            nearest = np.concatenate(parallel_map(WordSearch(words).nearest, tasks))
         if not move_rows(rows, assigned, nearest, sums):
             break
         assigned = nearest

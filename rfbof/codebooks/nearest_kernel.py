@@ -6,7 +6,8 @@ unsigned with signed bytes. Eight rows meet 32 words at a time, four dimensions 
 
 import numpy as np
 
-from rfbof.core.simd import dot_bytes, helper, kernel, lane_min, load, minimum, splat, store, where_less
+from rfbof.core.simd import aligned, helper, kernel, lane_min, load, minimum, splat, store, where_less
+from rfbof.core.simd_integers import dot_bytes
 
 ROWS, WORDS = 8, 32
 MAX_WIDTH = 16384  # Keeps the scores inside 31 bits.
@@ -22,7 +23,7 @@ def pack_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.pad(
         np.square(words, dtype=np.int32).sum(axis=1, dtype=np.int32), (0, padding), constant_values=FARTHEST
     )
-    return np.ascontiguousarray(panels), lengths
+    return aligned(panels, np.int32), lengths
 
 
 def pack_rows(rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import model_validator
 
 from rfbof.codebooks.lloyd import fit_words
-from rfbof.codebooks.nearest_kernel import MAX_WIDTH, nearest_words, pack_rows, pack_words
+from rfbof.codebooks.nearest import WordSearch
+from rfbof.codebooks.nearest_kernel import MAX_WIDTH
 from rfbof.core.errors import RfbofError
 from rfbof.core.progress import timed
 from rfbof.core.schema import Bytes2D, Count, Ints1D, KeyRecord, Record, Settings, require
@@ -66,14 +67,14 @@ class Vocabulary(KeyRecord):
         return self.trees.n_features if self.trees else np.asarray(self.words).shape[1]
 
     @cached_property
-    def _packed_words(self) -> tuple[np.ndarray, np.ndarray]:
-        return pack_words(np.asarray(self.words))
+    def _search(self) -> WordSearch:
+        return WordSearch(np.asarray(self.words))
 
     def assign(self, rows: np.ndarray) -> np.ndarray:
         """The slots of each row, as (1 or trees, at least len(rows)) uint32."""
         if self.trees:
             return self.trees.traverse(rows).padded
-        return nearest_words(pack_rows(rows), *self._packed_words)[None]
+        return self._search.nearest(rows)[None]
 
     def without_bagging(self) -> "Vocabulary":
         return Vocabulary(trees=self.trees) if self.bagging else self

@@ -1,16 +1,18 @@
 """Fixed-width vectors for Numba kernels, where LLVM would not vectorise the loop by itself.
 
 A vector is LLVM's portable `<lanes x type>`, of any power-of-two width: LLVM cuts it into the registers that the
-CPU has. Only `dot_bytes` names an instruction, and it gives the same integers without it.
+CPU has. Those operations that name an instruction are in `simd_integers.py`.
 """
 
 import hashlib
+import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils, config, event
@@ -19,9 +21,13 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from rfbof.core.progress import announce_once
 
-_CPU = config.CPU_NAME or binding.get_host_cpu_name(), config.CPU_FEATURES or get_host_cpu_features()
-_CACHE_TAG = hashlib.sha256(Path(__file__).read_bytes() + repr(_CPU).encode()).hexdigest()[:8]
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CPU = config.CPU_NAME or binding.get_host_cpu_name(), _FEATURES
+CPU_FEATURES = frozenset(feature[1:] for feature in _CPU[1].split(",") if feature.startswith("+"))
+_SOURCES = [Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "simd_integers.py")]
+_CACHE_TAG = hashlib.sha256(repr((_SOURCES, _CPU)).encode()).hexdigest()[:8]
 _INT = ir.IntType(32)
+CACHE_LINE = 64
 
 
 class _CompileNotice(event.Listener):
@@ -50,6 +56,20 @@ def kernel(function: Callable[..., Any]) -> Any:
 helper: Any = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """On a cache-line boundary, so that no vector that is loaded from it spans two lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned(values: np.ndarray, dtype: Any) -> np.ndarray:
+    copy = aligned_empty(values.shape, dtype)
+    copy[...] = values
+    return copy
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
@@ -63,17 +83,17 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
-def _shuffle(builder: Any, lanes: Any, first: Any, second: Any = None) -> Any:
+def emit_shuffle(builder: Any, lanes: Any, first: Any, second: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
     return builder.shuffle_vector(first, first if second is None else second, mask)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+def emit_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, kind, vector.dtype), _INT(0))
-    return _shuffle(builder, [0] * vector.lanes, first)
+    return emit_shuffle(builder, [0] * vector.lanes, first)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
@@ -85,7 +105,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     return builder.bitcast(builder.gep(array.data, [index]), context.get_value_type(vector).as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def emit_call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
@@ -121,7 +141,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+        emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
     return types.none(array, index), build
 
@@ -131,13 +151,13 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = Vector(types.unliteral(value), lanes.literal_value)
-    return vector(value, lanes), lambda context, builder, _, args: _as_vector(context, builder, args[0], value, vector)
+    return vector(value, lanes), lambda context, builder, _, args: emit_vector(context, builder, args[0], value, vector)
 
 
 @intrinsic
 def join(_: Any, first: Any, second: Any) -> Any:
     joined = Vector(first.dtype, 2 * first.lanes)
-    return joined(first, first), lambda context, builder, _, args: _shuffle(builder, range(joined.lanes), *args)
+    return joined(first, first), lambda context, builder, _, args: emit_shuffle(builder, range(joined.lanes), *args)
 
 
 @intrinsic
@@ -146,8 +166,9 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     target = Vector(dtype.instance_type, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        widen = {"uint8": builder.zext, "int32": builder.bitcast, "int64": builder.trunc, "float32": builder.fptosi}
-        narrow = {"uint8": builder.trunc, "int32": builder.bitcast, "float32": builder.sitofp}
+        widen = {"int32": builder.bitcast, "int64": builder.trunc, "float32": builder.fptosi}
+        widen |= {"uint8": builder.zext, "uint16": builder.zext}
+        narrow = {"uint8": builder.trunc, "int16": builder.trunc, "int32": builder.bitcast, "float32": builder.sitofp}
         integers = widen[vector.dtype.name](args[0], ir.VectorType(_INT, vector.lanes))
         return narrow[target.dtype.name](integers, context.get_value_type(target))
 
@@ -157,10 +178,10 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Any:
     name = f"llvm.sqrt.v{vector.lanes}f32"
-    return vector(vector), lambda context, builder, _, args: _call(builder, name, args[0].type, args[0])
+    return vector(vector), lambda context, builder, _, args: emit_call(builder, name, args[0].type, args[0])
 
 
-def _less(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+def emit_less(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
     if vector.is_float:
         return builder.fcmp_ordered("<", left, right)
     return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)("<", left, right)
@@ -168,9 +189,9 @@ def _less(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
 
 def _apply(builder: Any, operation: str, vector: Vector, left: Any, right: Any) -> Any:
     if operation == "min":
-        return builder.select(_less(builder, vector, left, right), left, right)
+        return builder.select(emit_less(builder, vector, left, right), left, right)
     if operation == "max":
-        return builder.select(_less(builder, vector, right, left), left, right)
+        return builder.select(emit_less(builder, vector, right, left), left, right)
     instruction = f"f{operation}" if vector.is_float else operation
     return getattr(builder, instruction)(left, right)
 
@@ -184,7 +205,7 @@ def _lanewise(operation: str) -> Any:
             return None
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _apply(builder, operation, left, args[0], _as_vector(context, builder, args[1], right, left))
+            return _apply(builder, operation, left, args[0], emit_vector(context, builder, args[1], right, left))
 
         return left(left, right), build
 
@@ -199,7 +220,7 @@ def _reduction(operation: str) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value, lanes = args[0], vector.lanes
             while lanes := lanes // 2:
-                halves = (_shuffle(builder, range(start, start + lanes), value) for start in (0, lanes))
+                halves = (emit_shuffle(builder, range(start, start + lanes), value) for start in (0, lanes))
                 value = _apply(builder, operation, vector, *halves)
             return builder.extract_element(value, _INT(0))
 
@@ -231,36 +252,7 @@ def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`np.where(left < right, then, otherwise)`. `right` and `then` may be scalars."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        less = _less(builder, left, args[0], _as_vector(context, builder, args[1], right, left))
-        return builder.select(less, _as_vector(context, builder, args[2], then, otherwise), args[3])
+        less = emit_less(builder, left, args[0], emit_vector(context, builder, args[1], right, left))
+        return builder.select(less, emit_vector(context, builder, args[2], then, otherwise), args[3])
 
     return otherwise(left, right, then, otherwise), build
-
-
-@intrinsic
-def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
-    """Add to each int32 lane the dot product of four uint8, packed in one int32, with that lane's four int8."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums, left, right = args[0], _as_vector(context, builder, args[1], unsigned, totals), args[2]
-        features = context.codegen().magic_tuple()[2].split(",")
-        if "+avx512vnni" in features or "+avxvnni" in features:
-            width = 16 if "+avx512vnni" in features else 8
-            pieces = []
-            for start in range(0, totals.lanes, width):
-                operands = [_shuffle(builder, range(start, start + width), value) for value in (sums, left, right)]
-                pieces.append(_call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * width}", operands[0].type, *operands))
-            while len(pieces) > 1:
-                both = range(2 * pieces[0].type.count)
-                pieces = [_shuffle(builder, both, *pieces[i : i + 2]) for i in range(0, len(pieces), 2)]
-            return pieces[0]
-        # Pairs of 16-bit products summed to 32 bits, which LLVM knows how to map to x86 and Arm.
-        count = 2 * totals.lanes
-        shorts, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_INT, count)
-        left, right, byte = builder.bitcast(left, shorts), builder.bitcast(right, shorts), shorts([8] * count)
-        for a, b in ((builder.shl(left, byte), builder.shl(right, byte)), (left, right)):
-            products = builder.mul(builder.sext(builder.lshr(a, byte), wide), builder.sext(builder.ashr(b, byte), wide))
-            sums = builder.add(sums, builder.add(*(_shuffle(builder, range(i, count, 2), products) for i in (0, 1))))
-        return sums
-
-    return totals(totals, unsigned, signed), build

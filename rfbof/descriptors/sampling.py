@@ -10,12 +10,12 @@ from pydantic import SerializeAsAny, SerializerFunctionWrapHandler, model_serial
 from rfbof.core.errors import RfbofError
 from rfbof.core.schema import Count, Settings, refuse_unknown_keys
 from rfbof.core.seeds import generator
+from rfbof.core.simd import aligned_empty
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.extractor import Extractor
 from rfbof.descriptors.kinds import DEFAULT_EXTRACTOR, EXTRACTORS
 
 MAX_ROWS = 2**31 - 1
-CACHE_LINE = 64
 
 
 class Extraction(Settings):
@@ -92,10 +92,7 @@ def _stack(parts: list[np.ndarray]) -> np.ndarray:
     """Concatenate on a cache-line boundary, so that growing a tree reads two lines for a SIFT row and not three."""
     shape = sum(map(len, parts)), parts[0].shape[1]
     dtype = np.result_type(*{part.dtype for part in parts})
-    size = shape[0] * shape[1] * dtype.itemsize
-    memory = np.empty(size + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return np.concatenate(parts, out=memory[start : start + size].view(dtype).reshape(shape))
+    return np.concatenate(parts, out=aligned_empty(shape, dtype))
 
 
 def join_draws(draws: Sequence[Draw]) -> Sample:

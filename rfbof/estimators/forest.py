@@ -120,15 +120,15 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
     def apply(self, X: Any) -> np.ndarray:
         """The (rows, trees) leaf of each row. A tree's leaves are numbered from 0."""
         rows = self._rows(X)
-        out = np.empty((len(self.trees_), len(rows)), np.int32)
-        first = self.trees_.first_leaves[:, None]
+        out = self.trees_.room_for(len(rows))
+        numbers = self.trees_.leaves_within_trees
 
         def fill(some: slice) -> None:
-            np.subtract(self.trees_.traverse(rows[some]).ids, first, out=out.view(np.uint32)[:, some])
+            self.trees_.write_leaves(rows[some], numbers, out, some.start)
 
         with use_jobs(self.n_jobs):
             parallel_map(fill, slices(len(rows), ROWS_PER_TASK))
-        return out.T
+        return out.view(np.int32)[:, : len(rows)].T
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The share of trees that vote for each class."""

@@ -3,8 +3,8 @@
 uint8 rows go in tiles of 64, stored feature by feature. A tree's crown, its first six levels, is decided for a whole
 tile by one vector comparison at each of its 63 nodes. Below it a node's link is
 `column << 32 | left child << 8 | 255 − threshold`: adding the tested value carries into the child exactly when the
-row goes right, so a step has no branch. A leaf links to itself. Eight rows step together, which hides the latency of
-each one's loads.
+row goes right, so a step has no branch. A leaf links to itself, so steps to spare do no harm. All of a tile's rows take
+a step before any takes another, which hides the latency of each one's loads.
 """
 
 import numpy as np
@@ -19,8 +19,8 @@ u8, u64 = np.uint8, np.uint64
 
 
 @helper
-def _step(node: np.uint64, link: np.ndarray, tile: np.ndarray, row: int) -> np.uint64:
-    return u64(np.uint32(link[node] + tile[(link[node] >> u64(32)) + u64(row)])) >> u64(8)
+def _step(link: np.uint64, tile: np.ndarray, row: np.uint64) -> np.uint64:
+    return u64(np.uint32(link + tile[(link >> u64(32)) + row])) >> u64(8)
 
 
 @helper
@@ -36,13 +36,28 @@ def _transpose(values: np.ndarray, tile: np.ndarray, spare: np.ndarray) -> None:
 
 
 @helper
-def _cross_crown(crown: np.ndarray, link: np.ndarray, tile: np.ndarray, exits: np.ndarray) -> None:
-    """From the bottom up, give each crown node the exit that each row would reach from it."""
-    for place in range(CROWN_EXITS - 1, 0, -1):
-        node = crown[place]
-        threshold, values = splat(u8(~link[node]), TILE), load(tile, link[node] >> u64(32), TILE)
-        left, right = load(exits, 2 * place * TILE, TILE), load(exits, (2 * place + 1) * TILE, TILE)
-        store(exits, place * TILE, where_less(threshold, values, right, left))
+def _choose(crown: np.ndarray, tiles: np.ndarray, tile: int, place: int, left, right):  # type: ignore[no-untyped-def]
+    link = crown[place]
+    return where_less(splat(u8(~link), TILE), load(tiles, tile + np.int64(link >> u64(32)), TILE), right, left)
+
+
+@helper
+def _cross_crown(crown: np.ndarray, tiles: np.ndarray, tile: int, exits: np.ndarray) -> None:
+    """From the bottom up, two levels at a time, give crown nodes the exit that each row would reach from them."""
+    for level in (16, 4, 1):
+        for place in range(level, 2 * level):
+            below = 4 * place * TILE
+            a, b = load(exits, below, TILE), load(exits, below + TILE, TILE)
+            c, d = load(exits, below + 2 * TILE, TILE), load(exits, below + 3 * TILE, TILE)
+            left = _choose(crown, tiles, tile, u64(2 * place), a, b)
+            right = _choose(crown, tiles, tile, u64(2 * place + 1), c, d)
+            store(exits, place * TILE, _choose(crown, tiles, tile, u64(place), left, right))
+
+
+@helper
+def _aligned(size: int) -> np.ndarray:
+    memory = np.zeros(size + TILE, np.uint8)
+    return memory[-np.int64(memory.ctypes.data) % TILE :][:size]
 
 
 @kernel
@@ -53,36 +68,34 @@ def leaves_of_bytes(
     crowns: np.ndarray,
     links: np.ndarray,
     leaves: np.ndarray,
-) -> np.ndarray:
-    """The leaf of each row in each tree. The (trees, rows) result is padded to a whole number of tiles."""
+    out: np.ndarray,
+    offset: int,
+) -> None:
+    """Write the leaf of each row in each tree from column `offset` of (trees, rows), in whole tiles."""
     n_rows, width = rows.shape
-    out = np.empty((len(depths), -(-n_rows // TILE) * TILE), np.uint32)
-    tiles = np.zeros((min(BLOCK, out.shape[1]) // TILE, width * TILE), np.uint8)
-    values, spare = rows.reshape(-1), np.zeros(width * TILE, np.uint8)
-    exits = np.empty(2 * CROWN_EXITS * TILE, np.uint8)
+    padded, size = -(-n_rows // TILE) * TILE, width * TILE
+    tiles, spare = _aligned(min(BLOCK, padded) * width), _aligned(size)
+    values, exits = rows.reshape(-1), _aligned(2 * CROWN_EXITS * TILE)
+    reached = np.empty(TILE, np.uint64)
     for place in range(CROWN_EXITS, 2 * CROWN_EXITS):
         store(exits, place * TILE, splat(u8(place), TILE))
     for first in range(0, n_rows, BLOCK):
-        n_tiles = min(BLOCK, out.shape[1] - first) // TILE
+        n_tiles = min(BLOCK, padded - first) // TILE
         for i in range(n_tiles):
-            _transpose(values[(first + i * TILE) * width :], tiles[i], spare)
+            _transpose(values[(first + i * TILE) * width :], tiles[i * size : (i + 1) * size], spare)
         for tree in range(len(depths)):
             link, leaf = links[starts[tree] :], leaves[starts[tree] :]
-            crown, steps = crowns[tree], depths[tree] - CROWN_DEPTH
+            crown, steps, found = crowns[tree], depths[tree] - CROWN_DEPTH, out[tree, offset + first :]
             for i in range(n_tiles):
-                _cross_crown(crown, link, tiles[i], exits)
-                for row in range(0, TILE, 8):
-                    tile, at, found = tiles[i, row:], exits[TILE + row :], out[tree, first + i * TILE + row :]
-                    a, b, c, d = u64(crown[at[0]]), u64(crown[at[1]]), u64(crown[at[2]]), u64(crown[at[3]])
-                    e, f, g, h = u64(crown[at[4]]), u64(crown[at[5]]), u64(crown[at[6]]), u64(crown[at[7]])
-                    for _ in range(steps):
-                        a, b = _step(a, link, tile, 0), _step(b, link, tile, 1)
-                        c, d = _step(c, link, tile, 2), _step(d, link, tile, 3)
-                        e, f = _step(e, link, tile, 4), _step(f, link, tile, 5)
-                        g, h = _step(g, link, tile, 6), _step(h, link, tile, 7)
-                    found[0], found[1], found[2], found[3] = leaf[a], leaf[b], leaf[c], leaf[d]
-                    found[4], found[5], found[6], found[7] = leaf[e], leaf[f], leaf[g], leaf[h]
-    return out
+                _cross_crown(crown, tiles, i * size, exits)
+                tile = tiles[i * size :]
+                for row in range(u64(TILE)):
+                    reached[row] = crown[exits[u64(TILE) + row]]
+                for _ in range(steps - 1):
+                    for row in range(u64(TILE)):
+                        reached[row] = link[_step(reached[row], tile, row)]
+                for row in range(u64(TILE)):
+                    found[u64(i * TILE) + row] = leaf[_step(reached[row], tile, row)]
 
 
 @kernel
@@ -93,15 +106,15 @@ def leaves_of_floats(
     threshold: np.ndarray,
     child: np.ndarray,
     leaf: np.ndarray,
-) -> np.ndarray:
-    out = np.empty((len(starts) - 1, len(rows)), np.uint32)
+    out: np.ndarray,
+    offset: int,
+) -> None:
     for i in range(len(rows)):
         for tree in range(len(starts) - 1):
             node = starts[tree]
             while child[node]:
                 node = starts[tree] + child[node] + (rows[i, feature[node]] > threshold[node])
-            out[tree, i] = leaf[node]
-    return out
+            out[tree, offset + i] = leaf[node]
 
 
 @kernel

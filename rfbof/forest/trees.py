@@ -73,20 +73,34 @@ class Trees(Record):
             for side in (0, 1):
                 crowns[:, 2 * place + side] = np.where(child > 0, child + side, crowns[:, place])
         links |= self.feature.astype(np.int64) * traverse_kernel.TILE << 32
-        return self.starts, depths, crowns, links.astype(np.uint64), self._leaves_before
+        links = links.astype(np.uint64)
+        return self.starts, depths, links[self.starts[:-1, None] + crowns], links
 
     def traverse(self, rows: np.ndarray) -> "Leaves":
         """Send uint8 or float32 rows down every tree."""
+        found = self.room_for(len(rows))
+        self.write_leaves(rows, self._leaves_before, found, 0)
+        return Leaves(self, found, len(rows))
+
+    def room_for(self, n_rows: int) -> np.ndarray:
+        return np.empty((len(self), n_rows + -n_rows % traverse_kernel.TILE), np.uint32)
+
+    @cached_property
+    def leaves_within_trees(self) -> np.ndarray:
+        """By node, the number that it has if it is a leaf, from 0 in each tree."""
+        return self._leaves_before[:-1] - np.repeat(self.first_leaves, np.diff(self.starts))
+
+    def write_leaves(self, rows: np.ndarray, numbers: np.ndarray, out: np.ndarray, offset: int) -> None:
+        """Write the `numbers` of the nodes that the rows reach into `room_for` them, from the column `offset`."""
         if rows.ndim != 2 or rows.shape[1] != self.n_features:
             raise RfbofError(
                 f"The forest was grown on {self.n_features} features, but the rows have shape {rows.shape}."
             )
         if rows.dtype == np.uint8:
-            found = traverse_kernel.leaves_of_bytes(np.ascontiguousarray(rows), *self._packed)
+            traverse_kernel.leaves_of_bytes(np.ascontiguousarray(rows), *self._packed, numbers, out, offset)
         else:
-            nodes = self.starts, self.feature, self.threshold, self.child, self._leaves_before
-            found = traverse_kernel.leaves_of_floats(np.ascontiguousarray(rows, np.float32), *nodes)
-        return Leaves(self, found, len(rows))
+            nodes = self.starts, self.feature, self.threshold, self.child, numbers
+            traverse_kernel.leaves_of_floats(np.ascontiguousarray(rows, np.float32), *nodes, out, offset)
 
 
 @dataclass(frozen=True)
