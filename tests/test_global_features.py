@@ -11,6 +11,7 @@ from rfbof.descriptors.gabor import gabor_bank, gabor_moments
 from rfbof.descriptors.patterns import pattern_histogram
 from tests.twins import gabor_kernel
 
+pytestmark = pytest.mark.kernels
 BANK = gabor_bank(5, 6, 0.05, 0.4)
 Y, X = np.indices((128, 128))
 
@@ -111,7 +112,6 @@ def test_switching_a_group_off_removes_just_its_columns():
     assert np.array_equal(GlobalFeatures(weights={"gabor": 0}).transform(pictures), full.transform(pictures)[:, kept])
 
 
-@pytest.mark.kernels
 def test_patterns_match_a_slow_twin_and_ignore_a_turn():
     grey = np.random.default_rng(0).integers(256, size=(9, 11), dtype=np.uint8)
     padded = np.pad(grey.astype(int), 1, "symmetric")

@@ -20,7 +20,7 @@ WORDS, MASK_WORDS = 32, 64
 ROWS = 4
 FLOAT_SLACK = 0.1  # In code levels. It is far more than float32 loses.
 FIRST_CHECKS, CHECKS_PER_WORD = 64, 0.12  # Beyond this share of the words, measuring them all is faster.
-f32, i32, u16, u64 = np.float32, np.int32, np.uint16, np.uint64
+f32, i32, i64, u64 = np.float32, np.int32, np.int64, np.uint64
 
 
 @helper
@@ -125,7 +125,7 @@ def _list_at_most(bounds: np.ndarray, row: int, limit: np.uint16, listed: np.nda
 def _squared_distance(rows: np.ndarray, row: int, words: np.ndarray, word: np.uint64) -> int:
     width, squares = rows.shape[1], splat(i32(0), 16)
     for k in range(0, width, COLUMNS):
-        gap = convert(load(rows, row * width + k, COLUMNS), np.int16) - load(words, np.int64(word) * width + k, COLUMNS)
+        gap = convert(load(rows, row * width + k, COLUMNS), np.int16) - load(words, i64(word) * width + k, COLUMNS)
         squares = dot_shorts(squares, gap, gap)
     return lane_sum(squares)
 
@@ -149,7 +149,7 @@ def nearest_within_bounds(
     least, listed = np.empty(ROWS * WORDS, np.uint16), np.empty(len(bases) + 3, np.uint32)
     lengths, limits = np.empty(ROWS, np.uint16), np.empty(ROWS, np.uint16)
     code_pairs = codes.view(np.uint16)
-    checks, done = 0, len(rows)
+    checks, done = i64(0), len(rows)
     for start in range(0, len(rows), ROWS):
         if checks > CHECKS_PER_WORD * len(words) * (start + FIRST_CHECKS):
             done = start
@@ -165,10 +165,10 @@ def nearest_within_bounds(
             distance = np.sqrt(f32(_squared_distance(rows, start + row, words, likeliest)))
             limits[row] = min((distance * per_level + errors[start + row]) ** 2, 0xFFFF)
         for row in range(count):
-            n_listed, best = _list_at_most(bounds, row, limits[row], listed), 2**62
+            n_listed, best = _list_at_most(bounds, row, limits[row], listed), i64(2**62)
             for place in range(n_listed):
                 word = u64(listed[place])
-                best = min(best, np.int64(_squared_distance(rows, start + row, words, word)) << 32 | np.int64(word))
+                best = min(best, i64(_squared_distance(rows, start + row, words, word)) << 32 | i64(word))
             out[start + row] = best & 0xFFFFFFFF
-            checks += np.int64(n_listed)
+            checks += i64(n_listed)
     return out[:done]

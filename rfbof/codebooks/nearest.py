@@ -12,7 +12,7 @@ from rfbof.codebooks.bound_kernel import (
     encode,
     nearest_within_bounds,
 )
-from rfbof.codebooks.nearest_kernel import nearest_words, pack_rows, pack_words
+from rfbof.codebooks.nearest_kernel import nearest_words, pack_words
 from rfbof.core.seeds import generator
 from rfbof.core.simd import aligned
 from rfbof.core.simd_integers import HAS_BYTE_DOTS
@@ -79,7 +79,7 @@ class WordSearch:
         self._bounded = BoundedSearch(words) if is_slow else None
 
     def measure_all(self, rows: np.ndarray) -> np.ndarray:
-        return nearest_words(pack_rows(rows), *self._packed)
+        return nearest_words(np.ascontiguousarray(rows), *self._packed)
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """A uint32 for each row. Ties go to the first word."""

@@ -26,12 +26,6 @@ def pack_words(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return aligned(panels, np.int32), lengths
 
 
-def pack_rows(rows: np.ndarray) -> np.ndarray:
-    if padding := -rows.shape[1] % 4:
-        rows = np.pad(rows, ((0, 0), (0, padding)))
-    return np.ascontiguousarray(rows).view(np.int32)
-
-
 @helper
 def _keep_nearer(best: np.ndarray, where: np.ndarray, row: int, dots, lengths, first: int) -> None:  # type: ignore[no-untyped-def]
     score, before = lengths - dots - dots, load(best, row * WORDS, WORDS)
@@ -41,15 +35,21 @@ def _keep_nearer(best: np.ndarray, where: np.ndarray, row: int, dots, lengths, f
 
 @kernel
 def nearest_words(rows: np.ndarray, panels: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    n_rows, depth = rows.shape
+    n_rows, width = rows.shape
+    depth = panels.shape[1]
+    padded = np.zeros((ROWS, 4 * depth), np.uint8)
+    packed = padded.view(np.int32)
     out = np.empty(n_rows, np.uint32)
     best, where = np.empty(ROWS * WORDS, np.int32), np.zeros(ROWS * WORDS, np.int32)
     lanes, tile = np.arange(WORDS).astype(np.int32), np.zeros((depth, ROWS), np.int32)
     for start in range(0, n_rows, ROWS):
         count = min(ROWS, n_rows - start)
         for row in range(u64(count)):
+            for k in range(u64(width)):
+                padded[row, k] = rows[u64(start) + row, k]
+        for row in range(u64(count)):
             for k in range(u64(depth)):
-                tile[k, row] = rows[u64(start) + row, k]
+                tile[k, row] = packed[row, k]
         best[:] = FARTHEST
         for panel in range(len(panels)):
             a = b = c = d = e = f = g = h = splat(i32(0), WORDS)

@@ -12,7 +12,7 @@ from rfbof.codebooks.codebook import Assignment, Codebook, CodebookSettings
 from rfbof.codebooks.learning import ROWS_PER_TASK, VocabularyRecipe, learned_vocabulary, projected_sample
 from rfbof.codebooks.vocabulary import TreeSettings, VocabularySettings, WordSettings
 from rfbof.core.schema import Count, Floats2D, Record, require
-from rfbof.core.simd import kernel
+from rfbof.core.simd import helper, kernel
 from rfbof.core.stages import kept
 from rfbof.core.threads import parallel_each, slices
 from rfbof.descriptors.layout import BlockKind
@@ -43,28 +43,46 @@ def _sum_residuals(
     return sums, counts
 
 
+@helper
+def _normalise(sums: np.ndarray, count: float, deviation: np.ndarray, block: np.ndarray) -> bool:
+    """Standardise one slot's sums, and take signed square roots that have unit length. False if they are all 0."""
+    width = u64(len(deviation))
+    for k in range(width):
+        block[k] = sums[0, k] / deviation[k]
+    for k in range(u64(len(block)) - width):
+        block[width + k] = (sums[1, k] / (deviation[k] * deviation[k]) - count) * f32(0.5**0.5)
+    mass = f32(0)
+    for k in range(u64(len(block))):
+        mass += abs(block[k])
+    factor = f32(1 / mass) if mass else f32(0)
+    for k in range(u64(len(block))):
+        block[k] = np.copysign(np.sqrt(abs(block[k]) * factor), block[k])
+    return bool(mass)
+
+
 @kernel
-def _normalise(sums: np.ndarray, counts: np.ndarray, deviation: np.ndarray, order: int) -> np.ndarray:
-    """Standardise and take signed square roots. Each slot gets unit length, so that no repeated pattern dominates."""
-    n_cells, n_slots, _, width = sums.shape
-    out = np.zeros((n_cells, n_slots, order * width), np.float32)
+def _pool(
+    rows: np.ndarray,
+    slots: np.ndarray,
+    cells: np.ndarray,
+    n_cells: int,
+    mean: np.ndarray,
+    deviation: np.ndarray,
+    order: int,
+) -> np.ndarray:
+    """Of unit length. A cell's slots count equally, so that no repeated pattern dominates, and so do the cells."""
+    sums, counts = _sum_residuals(rows, slots, cells, n_cells, mean)
+    blocks = np.zeros((n_cells, len(mean), order * rows.shape[1]), np.float32)
+    filled = np.zeros(n_cells, np.int64)
+    for cell, slot in np.ndindex(counts.shape):
+        if counts[cell, slot]:
+            filled[cell] += _normalise(sums[cell, slot], counts[cell, slot], deviation[slot], blocks[cell, slot])
+    pooled = blocks.reshape(n_cells, -1)
     for cell in range(n_cells):
-        for slot in range(n_slots):
-            count = counts[cell, slot]
-            if count:
-                block = out[cell, slot]
-                for k in range(u64(width)):
-                    block[k] = sums[cell, slot, 0, k] / deviation[slot, k]
-                for k in range(u64(width * (order - 1))):
-                    spread = sums[cell, slot, 1, k] / (deviation[slot, k] * deviation[slot, k]) - count
-                    block[u64(width) + k] = spread * f32(0.5**0.5)
-                mass = f32(0)
-                for k in range(u64(len(block))):
-                    mass += abs(block[k])
-                factor = f32(1 / mass) if mass else f32(0)
-                for k in range(u64(len(block))):
-                    block[k] = np.copysign(np.sqrt(abs(block[k]) * factor), block[k])
-    return out
+        factor = f32(1 / np.sqrt(max(filled[cell] * np.count_nonzero(filled), 1)))
+        for k in range(u64(pooled.shape[1])):
+            pooled[cell, k] *= factor
+    return pooled
 
 
 class Moments(Record):
@@ -118,10 +136,8 @@ class Residuals(Codebook):
     def pool(self, assignment: Assignment) -> np.ndarray:
         settings = self.settings
         cells = settings.cells(assignment.bag)
-        sums, counts = _sum_residuals(assignment.rows, assignment.slots, cells, settings.n_cells, self.moments.mean)
-        pooled = _normalise(sums, counts, self.moments.deviation, settings.order).reshape(settings.n_cells, -1)
-        pooled /= np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
-        return pooled / max(np.linalg.norm(pooled), np.float32(1e-12))
+        moments = self.moments.mean, self.moments.deviation
+        return _pool(assignment.rows, assignment.slots, cells, settings.n_cells, *moments, settings.order)
 
     def _residuals(self, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
         """What each row adds to its slot's sums."""

@@ -114,6 +114,13 @@ def _upright(decoded: Decoded, reading: Reading) -> Image.Image:
     return image.transpose(TURNS[decoded.orientation]) if decoded.orientation in TURNS else image
 
 
+def _opaque(image: Image.Image, reading: Reading) -> np.ndarray:
+    if image.mode.endswith("A"):
+        level = appearance.contrasting_ground(image) if reading.rules > 1 else appearance.WHITE
+        image = appearance.on_ground(image, level)
+    return np.asarray(image)
+
+
 def _resized(pixels: np.ndarray, long_side: int, enlarge: bool) -> np.ndarray:
     height, width = pixels.shape[:2]
     scale = min(long_side / max(height, width), MAX_ENLARGEMENT)
@@ -132,6 +139,7 @@ class Reader:
         self.name = source_name(source, position)
         self._decoded: Decoded | None = None
         self._upright: dict[Reading, Image.Image] = {}
+        self._opaque: dict[tuple[Reading, int], np.ndarray] = {}
 
     @contextmanager
     def _naming_failures(self) -> Iterator[None]:
@@ -172,12 +180,10 @@ class Reader:
             image = self._upright[reading]
             assert self._decoded
             long_side = reading.long_side(self._decoded.size, max_side)
-            if (factor := max(image.size) // (2 * long_side)) > 1:
-                image = image.reduce(factor)
-            if image.mode.endswith("A"):
-                level = appearance.contrasting_ground(image) if reading.rules > 1 else appearance.WHITE
-                image = appearance.on_ground(image, level)
-            pixels = _resized(np.asarray(image), long_side, enlarge)
+            factor = max(max(image.size) // (2 * long_side), 1)
+            if (reading, factor) not in self._opaque:
+                self._opaque[reading, factor] = _opaque(image.reduce(factor) if factor > 1 else image, reading)
+            pixels = _resized(self._opaque[reading, factor], long_side, enlarge)
             return appearance.in_srgb(pixels, self._decoded.profile) if reading.rules > 1 else pixels
 
     def area(self) -> int:

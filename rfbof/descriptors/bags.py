@@ -5,8 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfbof.core.errors import RfbofError
+from rfbof.core.simd import kernel
 
 NEEDS_KEYPOINTS = "'pyramid' and 'position' need keypoints. Pass Bag(descriptors, frames, shape), not a bare array."
+
+
+@kernel
+def _positions(frames: np.ndarray, height: float, width: float) -> np.ndarray:
+    positions = np.empty((len(frames), 2), np.float32)
+    for i in range(len(frames)):
+        positions[i, 0] = (frames[i, 0] + np.float32(0.5)) / np.float32(width)
+        positions[i, 1] = (frames[i, 1] + np.float32(0.5)) / np.float32(height)
+    return positions
 
 
 class Bag(NamedTuple):
@@ -45,7 +55,7 @@ class Bag(NamedTuple):
         """Each descriptor's x and y as a share of the width and height."""
         if self.frames is None or self.shape is None:
             raise RfbofError(NEEDS_KEYPOINTS)
-        return (self.frames[:, :2].astype(np.float32) + 0.5) / np.array(self.shape[::-1], np.float32)
+        return _positions(np.ascontiguousarray(self.frames, np.float32), float(self.shape[0]), float(self.shape[1]))
 
 
 def as_bag(item: Any) -> Bag:

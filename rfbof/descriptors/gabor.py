@@ -1,18 +1,23 @@
 """Gabor texture with Manjunath and Ma's bank.
 
-The picture is mirrored to twice its side, so the FFT's wrap-around is a reflected border. A filter passes only a
-small patch of the spectrum, and the inverse FFT of that patch alone is the response on a coarser grid.
+The picture is mirrored to twice its side, so that wrapping around is a reflected border, and its spectrum is then a
+real sum of cosines. A filter passes only a small patch of the spectrum, and the inverse transform of that patch alone
+is the response on a coarser grid. The patches are so small that matrix products transform many faster than FFTs do.
 """
 
 import math
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from rfbof.core.simd import kernel
+
 REACH = 3.5  # Standard deviations of a filter's spectrum that are kept.
 LEAST_GRID = 48
+u64 = np.uint64
 
 
 class GaborFilter(NamedTuple):
@@ -22,7 +27,8 @@ class GaborFilter(NamedTuple):
     sigma_y: float
 
 
-def gabor_bank(scales: int, orientations: int, lowest: float, highest: float) -> list[GaborFilter]:
+@lru_cache(maxsize=16)
+def gabor_bank(scales: int, orientations: int, lowest: float, highest: float) -> tuple[GaborFilter, ...]:
     """Filters from coarse to fine, and by angle within a scale. Neighbours touch at half their peak."""
     ratio, half_peak = (highest / lowest) ** (1 / (scales - 1)), 2 * math.log(2)
     bank = []
@@ -31,35 +37,85 @@ def gabor_bank(scales: int, orientations: int, lowest: float, highest: float) ->
         spread = math.sqrt(frequency**2 / half_peak - 1 / (2 * math.pi * sigma_x) ** 2)
         sigma_y = 1 / (2 * math.pi * math.tan(math.pi / (2 * orientations)) * spread)
         bank += [GaborFilter(frequency, n * math.pi / orientations, sigma_x, sigma_y) for n in range(orientations)]
-    return bank
+    return tuple(bank)
 
 
-@lru_cache(maxsize=1024)
-def _passband(gabor: GaborFilter, period: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where a filter's patch lies in the flat (period, period) spectrum, and its gains there."""
+class _Passbands(NamedTuple):
+    """Of the filters that have one size of patch."""
+
+    frequencies: np.ndarray  # (filter, x or y, place in the patch), without their signs, which a cosine ignores.
+    gains: np.ndarray  # (y, filter, x)
+    waves: np.ndarray  # Cosines and then sines, at the grid's points that lie on the picture itself.
+
+
+def _grid_size(gabor: GaborFilter, period: int) -> int:
     width = REACH * period / (math.pi * min(gabor.sigma_x, gabor.sigma_y))
-    grid = 2 * cv2.getOptimalDFTSize(math.ceil(max(width, LEAST_GRID) / 2))
+    return 2 * cv2.getOptimalDFTSize(math.ceil(max(width, LEAST_GRID) / 2))
+
+
+def _passband(gabor: GaborFilter, period: int, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cos, sin = math.cos(gabor.angle), math.sin(gabor.angle)
-    offsets = np.arange(grid) - grid // 2
-    kx, ky = np.meshgrid(
-        offsets + round(gabor.frequency * cos * period), offsets + round(gabor.frequency * sin * period)
-    )
+    frequencies = [offsets + round(gabor.frequency * part * period) for part in (cos, sin)]
+    kx, ky = np.meshgrid(*frequencies)
     along, across = (kx * cos + ky * sin) / period - gabor.frequency, (ky * cos - kx * sin) / period
     gain = np.exp(-2 * np.pi**2 * ((gabor.sigma_x * along) ** 2 + (gabor.sigma_y * across) ** 2))
-    # The shift puts each coarse sample at the centre of the pixels that it stands for.
-    shift = np.exp(2j * np.pi * (kx + ky) * (period / grid - 1) / (2 * period))
-    return ky % period * period + kx % period, (np.where(gain > 1e-9, gain, 0) * shift / period**2).astype(np.complex64)
+    return np.abs(frequencies), np.where(gain > 1e-9, gain, 0) / period**2
 
 
-def gabor_moments(intensity: np.ndarray, bank: list[GaborFilter]) -> np.ndarray:
+@lru_cache(maxsize=8)
+def _transforms(bank: tuple[GaborFilter, ...], side: int) -> tuple[np.ndarray, list[_Passbands]]:
+    """The cosines that give the spectrum, and the passbands."""
+    period = 2 * side
+    passbands = []
+    for size, alike in groupby(bank, lambda gabor: _grid_size(gabor, period)):
+        offsets = np.arange(size) - size // 2
+        frequencies, gains = zip(*(_passband(gabor, period, offsets) for gabor in alike), strict=True)
+        # The half puts each coarse sample at the centre of the pixels that it stands for.
+        phases = 2 * np.pi * np.outer(np.arange(size // 2) + 0.5, offsets) / size
+        waves = np.vstack([np.cos(phases), np.sin(phases)], dtype=np.float32)
+        passbands.append(_Passbands(np.array(frequencies, np.uint32), np.stack(gains, 1, dtype=np.float32), waves))
+    highest = max(one.frequencies.max() for one in passbands)
+    cosines = 2 * np.cos(np.pi * np.outer(np.arange(highest + 1), np.arange(side) + 0.5) / side)
+    return cosines.astype(np.float32), passbands
+
+
+@kernel
+def _filtered(spectrum: np.ndarray, frequencies: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    size, n_filters, _ = gains.shape
+    patches = np.empty_like(gains)
+    for y, gabor in np.ndindex(size, n_filters):
+        row, across = spectrum[frequencies[gabor, 1, y]], frequencies[gabor, 0]
+        for x in range(u64(size)):
+            patches[u64(y), u64(gabor), x] = row[across[x]] * gains[u64(y), u64(gabor), x]
+    return patches
+
+
+@kernel
+def _magnitude_moments(products: np.ndarray) -> np.ndarray:
+    """`products` is (cosine or sine along y, filter, cosine or sine along x)."""
+    half, n_filters = u64(len(products) // 2), products.shape[1]
+    moments, totals, squares = np.empty((n_filters, 2)), np.empty(half), np.empty(half)
+    for gabor in range(n_filters):
+        totals[:], squares[:] = 0, 0
+        for y in range(half):
+            cosines, sines = products[y, gabor], products[half + y, gabor]
+            for x in range(half):
+                real, imaginary = cosines[x] - sines[half + x], cosines[half + x] + sines[x]
+                magnitude = np.float64(np.sqrt(real * real + imaginary * imaginary))
+                totals[x] += magnitude
+                squares[x] += magnitude * magnitude
+        mean = totals.sum() / half**2
+        moments[gabor, 0], moments[gabor, 1] = mean, np.sqrt(max(squares.sum() / half**2 - mean * mean, 0))
+    return moments
+
+
+def gabor_moments(intensity: np.ndarray, bank: tuple[GaborFilter, ...]) -> np.ndarray:
     """Shape (2 × filters,): the mean and standard deviation of each response's magnitude, on a square picture."""
-    side = len(intensity)
-    mirrored = cv2.copyMakeBorder(intensity.astype(np.float32), 0, side, 0, side, cv2.BORDER_REFLECT)
-    spectrum = cv2.dft(mirrored, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex64).ravel()
+    cosines, passbands = _transforms(bank, len(intensity))
+    spectrum = cosines @ intensity.astype(np.float32, copy=False) @ cosines.T
     moments = []
-    for gabor in bank:
-        where, gains = _passband(gabor, 2 * side)
-        half = len(gains) // 2
-        response = cv2.idft((spectrum.take(where) * gains)[..., None].view(np.float32))
-        moments.append(cv2.meanStdDev(np.abs(response.view(np.complex64)[:half, :half, 0])))
-    return np.array(moments).ravel()
+    for frequencies, gains, waves in passbands:
+        along_y = waves @ _filtered(spectrum, frequencies, gains).reshape(len(waves), -1)
+        products = along_y.reshape(-1, len(waves)) @ waves.T
+        moments.append(_magnitude_moments(products.reshape(gains.shape)))
+    return np.concatenate(moments).ravel()

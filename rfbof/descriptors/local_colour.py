@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from rfbof.core.simd import helper, kernel
 from rfbof.data.images import is_flat, to_rgb
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.sift import GridExtractor, grid
@@ -14,29 +14,65 @@ from rfbof.descriptors.sift import GridExtractor, grid
 WIDTH = 96
 # Intensity, red against green and yellow against blue. The last column centres the signed channels in a byte.
 OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3, 0], [1 / 2, -1 / 2, 0, 127.5], [1 / 4, 1 / 4, -1 / 2, 127.5]], np.float32)
+f32, u64 = np.float32, np.uint64
+
+
+@helper
+def _running_sums(channels: np.ndarray, margin: int) -> np.ndarray:
+    """Of the three channels and their squares, over all that is above and left. Edge pixels fill the margin."""
+    height, width, _ = channels.shape
+    sums = np.zeros((height + 2 * margin + 1, width + 2 * margin + 1, 6))
+    for y in range(height + 2 * margin):
+        row, above, own = channels[min(max(y - margin, 0), height - 1)], sums[y], sums[y + 1]
+        for channel in range(3):
+            total = squares = 0.0
+            for x in range(u64(width + 2 * margin)):
+                value = row[u64(min(max(np.int64(x) - margin, 0), width - 1)), channel]
+                total, squares = total + value, squares + value * value
+                own[x + u64(1), channel] = above[x + u64(1), channel] + total
+                own[x + u64(1), channel + 3] = above[x + u64(1), channel + 3] + squares
+    return sums
+
+
+@helper
+def _describe_patch(sums: np.ndarray, top: int, left: int, size: int, means: np.ndarray, out: np.ndarray) -> None:
+    stride, scale, flat = sums.shape[1] * 6, 1 / (size * size), sums.reshape(-1)
+    for cell in range(16):
+        above = u64((top + cell // 4 * size) * stride + (left + cell % 4 * size) * 6)
+        below, across = above + u64(size * stride), u64(size * 6)
+        for k in range(u64(6)):
+            total = flat[below + across + k] - flat[below + k] - flat[above + across + k] + flat[above + k]
+            means[k // u64(3), u64(3 * cell) + k % u64(3)] = total * scale
+    for i in range(48):
+        means[1, i] = f32(2) * np.sqrt(max(means[1, i] - means[0, i] * means[0, i], f32(0)))
+    for i in range(96):
+        out[i] = min(np.rint(means[i // 3 % 2, i // 6 * 3 + i % 3]), f32(255))
+
+
+@kernel
+def _describe_grids(channels: np.ndarray, grids: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row of `grids` is a bin size, the first patch's offset, and the number of patches down and across."""
+    margin, count = grids[:, 0].max() // 2 + 1, (grids[:, 2] * grids[:, 3]).sum()
+    sums, means = _running_sums(channels, margin), np.empty((2, 48), np.float32)
+    frames, descriptors = np.empty((count, 3), np.float32), np.empty((count, WIDTH), np.uint8)
+    count = 0
+    for size, offset, n_down, n_across in grids:
+        for y in range(offset, offset + n_down * step, step):
+            for x in range(offset, offset + n_across * step, step):
+                corner = margin - size // 2  # A cell lies around its point of the grid.
+                _describe_patch(sums, corner + y, corner + x, size, means, descriptors[count])
+                frames[count, 0], frames[count, 1], frames[count, 2] = x + 1.5 * size, y + 1.5 * size, size
+                count += 1
+    return frames, descriptors
 
 
 def dense_colour(image: np.ndarray, step: int, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return (n, 3) frames and (n, 96) uint8 descriptors of an RGB uint8 image. A flat picture has none."""
-    frames = [np.empty((0, 3), np.float32)]
-    descriptors = [np.empty((0, WIDTH), np.uint8)]
     if is_flat(image):
-        return frames[0], descriptors[0]
-    channels = cv2.transform(image.astype(np.float32), OPPONENT)
-    for size in sizes:
-        ys, xs = grid(image.shape, step, size, max(sizes))
-        if not (ys and xs):
-            continue
-        mean = cv2.blur(channels, (size, size), borderType=cv2.BORDER_REPLICATE)
-        square = cv2.blur(channels * channels, (size, size), borderType=cv2.BORDER_REPLICATE)
-        deviation = np.sqrt(np.maximum(square - mean * mean, 0))
-        # A cell's six bytes travel as one item, which makes the gather six times shorter.
-        cells = cv2.merge([cv2.convertScaleAbs(mean), cv2.convertScaleAbs(deviation, alpha=2)]).view("V6")[..., 0]
-        patches = sliding_window_view(cells, (3 * size + 1,) * 2)[ys.start :: step, xs.start :: step, ::size, ::size]
-        descriptors.append(np.ascontiguousarray(patches).view(np.uint8).reshape(-1, WIDTH))
-        x, y = np.meshgrid(np.array(xs, np.float32) + 1.5 * size, np.array(ys, np.float32) + 1.5 * size)
-        frames.append(np.stack([x.ravel(), y.ravel(), np.full(x.size, size, np.float32)], axis=1))
-    return np.concatenate(frames), np.concatenate(descriptors)
+        return np.empty((0, 3), np.float32), np.empty((0, WIDTH), np.uint8)
+    grids = [(size, *grid(image.shape, step, size, max(sizes))) for size in sizes]
+    counted = np.array([(size, ys.start, len(ys), len(xs)) for size, ys, xs in grids])
+    return _describe_grids(cv2.transform(image.astype(np.float32), OPPONENT), counted, step)
 
 
 class ColourExtractor(GridExtractor):

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from rfbof.core.schema import Count
-from rfbof.core.simd import kernel
+from rfbof.core.simd import helper, kernel
 from rfbof.core.stages import kept
 from rfbof.data.images import Side, is_flat, to_grey
 from rfbof.descriptors.layout import Block
@@ -32,46 +32,76 @@ def _arc(pattern: int) -> int:
 
 
 ARC_OF_PATTERN = np.array([_arc(pattern) for pattern in range(2**NEIGHBOURS)], np.uint8)
+# The rows and columns of the neighbours on a unit circle.
+CIRCLE = np.array([(np.sin(angle), np.cos(angle)) for angle in np.arange(NEIGHBOURS) * 2 * np.pi / NEIGHBOURS])
+
+
+@helper
+def _reflected(place: int, length: int) -> int:
+    place %= 2 * length
+    return min(place, 2 * length - 1 - place)
+
+
+@helper
+def _padded_levels(smooth: np.ndarray, radius: int) -> np.ndarray:
+    """In whole sixteenths, so that plain areas stay equal however a CPU rounds the blur."""
+    height, width = smooth.shape
+    padded = np.empty((height + 2 * radius, width + 2 * radius), np.int16)
+    for y in range(len(padded)):
+        source, row = smooth[_reflected(y - radius, height)], padded[y, radius:]
+        for x in range(u64(width)):
+            row[x] = np.int32(np.rint(np.float32(16) * source[x]))
+        for x in range(radius):
+            padded[y, x] = row[_reflected(x - radius, width)]
+            row[width + x] = row[_reflected(width + x, width)]
+    return padded
+
+
+@helper
+def _usual_gap_and_level(padded: np.ndarray, radius: int, places: np.ndarray) -> tuple[np.int16, np.int16]:
+    height, width = len(padded) - 2 * radius, padded.shape[1] - 2 * radius
+    gaps = levels = 0
+    for y in range(height):
+        own = padded[y + radius, radius:]
+        for x in range(u64(width)):
+            levels += own[x]
+        for row, column in places:
+            other, total = padded[y + row, column:], np.int32(0)
+            for x in range(u64(width)):
+                total = np.int32(total + abs(np.int16(other[x] - own[x])))
+            gaps += total
+    return np.int16(gaps // (NEIGHBOURS * height * width)), np.int16(levels // (height * width))
 
 
 @kernel
-def _count_codes(
-    padded: np.ndarray, places: np.ndarray, usual_gap: float, usual_level: float, arcs: np.ndarray
-) -> np.ndarray:
-    """`places` has the row and column of the first pixel, and then those of its neighbours."""
-    radius = places[0, 0]
-    width = padded.shape[1] - 2 * radius
+def _code_shares(smooth: np.ndarray, radius: int, arcs: np.ndarray) -> np.ndarray:
+    height, width = smooth.shape
+    padded, places = _padded_levels(smooth, radius), radius + np.rint(radius * CIRCLE).astype(np.int64)
+    usual_gap, usual_level = _usual_gap_and_level(padded, radius, places)
     counts = np.zeros(CODES, np.int32)
     brighter, differing = np.empty(width, np.uint8), np.empty(width, np.uint8)
-    for y in range(len(padded) - 2 * radius):
+    for y in range(height):
         own = padded[y + radius, radius:]
         brighter[:] = 0
         differing[:] = 0
         for bit in range(NEIGHBOURS):
-            other = padded[y + places[bit + 1, 0], places[bit + 1, 1] :]
+            other = padded[y + places[bit, 0], places[bit, 1] :]
             value = np.uint8(1 << bit)
             for x in range(u64(width)):
-                brighter[x] |= value * (other[x] >= own[x])
-                differing[x] |= value * (abs(other[x] - own[x]) > usual_gap)
+                gap = np.int16(other[x] - own[x])
+                brighter[x] |= value * (gap >= 0)
+                differing[x] |= value * (abs(gap) > usual_gap)
         for x in range(u64(width)):
-            counts[(arcs[brighter[x]] * ARCS + arcs[differing[x]]) * 2 + (own[x] > usual_level)] += 1
-    return counts
+            counts[u64((arcs[brighter[x]] * ARCS + arcs[differing[x]]) * 2 + (own[x] > usual_level))] += 1
+    return counts.astype(np.float32) / np.float32(smooth.size)
 
 
 def pattern_histogram(grey: np.ndarray, radius: int) -> np.ndarray:
     """The share of the pixels that has each code."""
-    smooth = grey.astype(np.float32)
+    smooth = np.ascontiguousarray(grey, np.float32)
     if radius > 1:
-        # Whole sixteenths, so that plain areas stay equal however a CPU rounds the blur.
-        smooth = np.rint(16 * cv2.GaussianBlur(smooth, (0, 0), BLUR * radius))
-    padded = cv2.copyMakeBorder(smooth, *[radius] * 4, cv2.BORDER_REFLECT)
-    angles = np.arange(NEIGHBOURS) * 2 * np.pi / NEIGHBOURS
-    offsets = np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(np.int64)
-    places = radius + np.vstack([[0, 0], offsets])
-    height, width = grey.shape
-    gaps = [cv2.norm(padded[y : y + height, x : x + width], smooth, cv2.NORM_L1) for y, x in places[1:].tolist()]
-    usual_gap, usual_level = np.float32(np.mean(gaps) / grey.size), np.float32(cv2.mean(smooth)[0])
-    return np.divide(_count_codes(padded, places, usual_gap, usual_level, ARC_OF_PATTERN), grey.size, dtype=np.float32)
+        smooth = cv2.GaussianBlur(smooth, (0, 0), BLUR * radius)
+    return _code_shares(smooth, radius, ARC_OF_PATTERN)
 
 
 class Patterns(Part):
@@ -105,5 +135,6 @@ class PatternSettings(PartSettings):
 @kept(Description)
 def _described(picture: Picture, max_side: int, radii: tuple[int, ...]) -> Description:
     grey = to_grey(picture.pixels(max_side, True))
-    vector = np.concatenate([pattern_histogram(grey, radius) for radius in radii])
+    levels = grey.astype(np.float32)
+    vector = np.concatenate([pattern_histogram(levels, radius) for radius in radii])
     return Description(vector, is_flat(grey) or min(grey.shape) < SMALLEST_SIDE)

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from rfbof.core.errors import suggest
 from rfbof.core.schema import Count, Positive, Settings, Whole
 from rfbof.core.stages import kept
-from rfbof.data.images import is_flat, to_rgb
+from rfbof.data.images import is_flat
 from rfbof.descriptors.colour import colour_histogram, colour_moments, to_hsi, wavelet_approximation
 from rfbof.descriptors.edges import DIRECTIONS, edge_directions, edge_histogram
 from rfbof.descriptors.gabor import gabor_bank, gabor_moments
@@ -111,7 +111,7 @@ class GlobalSettings(PartSettings):
         return layout
 
     def features(self, pixels: np.ndarray) -> np.ndarray:
-        """The float32 vector of an RGB picture."""
+        """The float32 vector of a grey or RGB picture."""
         hsi = to_hsi(wavelet_approximation(pixels, self.size, self.wavelet))
         features = {
             "colour_moments": lambda: colour_moments(hsi, self.regions),
@@ -125,6 +125,6 @@ class GlobalSettings(PartSettings):
 
 @kept(Description)
 def _described(picture: Picture, settings: GlobalSettings) -> Description:
-    pixels = to_rgb(picture.pixels(settings.side, False))
+    pixels = picture.pixels(settings.side, False)
     is_tiny = min(pixels.shape[:2]) < SMALLEST_SIDE
     return Description(settings.features(pixels), is_flat(pixels) or is_tiny)
