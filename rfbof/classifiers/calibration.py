@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
 from rfbof.core.schema import Floats1D, Record, require
-from rfbof.data.groups import groups_by_class
+from rfbof.core.simd import kernel
+from rfbof.data.groups import class_group_sizes, groups_by_class
 
 SHARPNESS_BOUNDS = 1e-2, 1e4
 # A score's scale grows about as the root of its class's size. Held-out scores move that belief as far as they can.
@@ -92,8 +93,8 @@ class Calibration(Record):
 
 def class_sizes(labels: np.ndarray, groups: np.ndarray, n_classes: int) -> np.ndarray:
     """How much each class has to learn from. The n pictures of one group count as √n."""
-    pairs, counts = np.unique(np.stack([labels, groups]), axis=1, return_counts=True)
-    return np.maximum(np.bincount(pairs[0], np.sqrt(counts), n_classes), 1)
+    classes, counts = class_group_sizes(labels, groups)
+    return np.maximum(np.bincount(classes, np.sqrt(counts), n_classes), 1)
 
 
 def _row_weights(held_out: HeldOut, is_balanced: bool) -> np.ndarray:
@@ -106,21 +107,43 @@ def _row_weights(held_out: HeldOut, is_balanced: bool) -> np.ndarray:
     return weights / weights.sum()
 
 
+@kernel
+def _log_loss(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, doubt: float, gains: np.ndarray, offsets: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """And its slopes in the gains and the offsets. A row's target gives the other classes `doubt` between them."""
+    n_classes = scores.shape[1]
+    logits, odds = np.empty(n_classes), np.empty(n_classes)
+    loss, by_gain, by_offset = 0.0, np.zeros(n_classes), np.zeros(n_classes)
+    for row in range(len(scores)):
+        top, total = -np.inf, 0.0
+        for label in range(n_classes):
+            logits[label] = scores[row, label] * gains[label] + offsets[label]
+            top = max(top, logits[label])
+        for label in range(n_classes):
+            odds[label] = np.exp(logits[label] - top)
+            total += odds[label]
+        log_total = top + np.log(total)
+        for label in range(n_classes):
+            target = 1 - doubt if label == labels[row] else doubt / max(n_classes - 1, 1)
+            loss += weights[row] * target * (log_total - logits[label])
+            slope = weights[row] * (odds[label] / total - target)
+            by_gain[label] += slope * scores[row, label]
+            by_offset[label] += slope
+    return loss, by_gain, by_offset
+
+
 def fit_softmax(held_out: HeldOut, sizes: np.ndarray | None) -> tuple[Calibration, float]:
     """The gains and offsets with the least log loss, and that loss. With the classes' `sizes`, all count equally.
 
     As in Platt scaling the targets are softened, so that a few groups without an error do not give certainty.
     """
     from scipy.optimize import minimize, minimize_scalar
-    from scipy.special import log_softmax
 
-    scores, labels, groups, _ = held_out
-    n_rows, n_classes = scores.shape
+    scores, labels = np.ascontiguousarray(held_out.scores, np.float64), held_out.labels.astype(np.intp)
+    n_classes = scores.shape[1]
     weights = _row_weights(held_out, is_balanced=sizes is not None)
-    doubt = 1 / (len(np.unique(groups)) + 2)
-    targets = np.full(scores.shape, doubt / max(n_classes - 1, 1))
-    targets[np.arange(n_rows), labels] = 1 - doubt
-    targets *= weights[:, None]
+    doubt = 1 / (np.count_nonzero(np.bincount(held_out.groups)) + 2)
     log_sizes = np.zeros(n_classes) if sizes is None else np.log(sizes / sizes.max())
     # What any class scores on the others' pictures. A gain must stretch only what lies above that.
     floor = scores[labels[:, None] != np.arange(n_classes)].mean() if n_classes > 1 else 0
@@ -132,18 +155,21 @@ def fit_softmax(held_out: HeldOut, sizes: np.ndarray | None) -> tuple[Calibratio
         return gains, -gains * floor - shift * log_sizes
 
     def loss(*parameters: float) -> float:
-        gains, offsets = terms(*parameters)
-        return -(targets * log_softmax(scores * gains + offsets, axis=1)).sum()
+        return _log_loss(scores, labels, weights, doubt, *terms(*parameters))[0]
 
-    def penalised(parameters: np.ndarray) -> float:
-        _, exponent, shift = parameters
-        surprise = ((exponent - USUAL_EXPONENT) / EXPONENT_SPREAD) ** 2 + (shift / SHIFT_SPREAD) ** 2
-        return loss(*parameters) + surprise / 2 * np.square(weights).sum()
+    def penalised(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        gains, offsets = terms(*parameters)
+        plain, by_gain, by_offset = _log_loss(scores, labels, weights, doubt, gains, offsets)
+        by_log_gain = gains * (by_gain - floor * by_offset)
+        slopes = np.array([by_log_gain.sum(), -by_log_gain @ log_sizes, -by_offset @ log_sizes])
+        departure = parameters - [0, USUAL_EXPONENT, 0]
+        pull = np.square(weights).sum() * departure * [0, EXPONENT_SPREAD**-2, SHIFT_SPREAD**-2]
+        return plain + pull @ departure / 2, slopes + pull
 
     bounds = np.log(SHARPNESS_BOUNDS)
     best = [minimize_scalar(loss, bounds=bounds, method="bounded").x]
     if log_sizes.any():
-        best = minimize(penalised, [*best, USUAL_EXPONENT, 0], bounds=[bounds, (0, 1), (-3, 3)]).x
+        best = minimize(penalised, [*best, USUAL_EXPONENT, 0], jac=True, bounds=[bounds, (0, 1), (-3, 3)]).x
     gains, offsets = terms(*best)
     return Calibration(gains=gains.astype(np.float32), offsets=offsets.astype(np.float32)), loss(*best)
 
@@ -163,11 +189,11 @@ def _with_remoteness(calibration: Calibration, held_out: HeldOut) -> Calibration
     return calibration.model_copy(update={"usual_remoteness": usual.astype(np.float32), "remoteness_cost": float(cost)})
 
 
-def calibrate(held_out: HeldOut, sizes: np.ndarray | None) -> Calibration:
-    """`fit_softmax`, with a ceiling that costs the held-out pictures `RESERVE` of their confidence."""
+def calibrate(held_out: HeldOut, sizes: np.ndarray | None, fitted: Calibration | None = None) -> Calibration:
+    """`fit_softmax`, unless that is `fitted`, with a ceiling that costs the pictures `RESERVE` of their confidence."""
     from scipy.optimize import brentq
 
-    calibration, _ = fit_softmax(held_out, sizes)
+    calibration = fitted or fit_softmax(held_out, sizes)[0]
     logits = calibration.logits(held_out.scores)
     calibration = _with_remoteness(calibration, held_out)
     strength = calibration.strength(logits, held_out.remoteness)

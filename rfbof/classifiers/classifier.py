@@ -68,5 +68,12 @@ class ClassifierSettings(Settings):
     def check_ready(self) -> None:
         """Raise now, before any long work, if something that it needs is missing."""
 
+    def check_size(self, n_rows: int) -> None:
+        """Raise now if it cannot learn from so many rows."""
+
+    def memory_need(self, n_rows: int, width: int, n_classes: int) -> int:
+        """The least number of bytes that fitting takes. By default that is `table.vectors`."""
+        return 4 * n_rows * width
+
     def fit(self, table: TrainingTable) -> Classifier:
         raise NotImplementedError

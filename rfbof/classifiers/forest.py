@@ -1,20 +1,24 @@
 """RF_img: fully grown trees on the pictures' vectors, with hard votes."""
 
+import math
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from rfbof.classifiers.calibration import HeldOut, calibrate
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
+from rfbof.classifiers.packed import PackedTable, take_rows
 from rfbof.classifiers.training_table import TrainingTable
+from rfbof.core.progress import track
 from rfbof.core.schema import Count
 from rfbof.core.seeds import derive_seed, generator
 from rfbof.descriptors.layout import block_columns
-from rfbof.forest.binning import bin_table
-from rfbof.forest.grow import grow_forest
+from rfbof.forest.binning import Binned, bin_columns, bin_table
+from rfbof.forest.grow import InBag, check_forest, forest_need, grow_forest, join_forests
 from rfbof.forest.trees import Trees
 
 DIAGNOSIS_ROWS = 5000
+RANK_BYTES = 2**29
 VOTE_POWER = 0.4  # A vote tells more for a class that has few. A softmax of the plain shares misses that.
 
 
@@ -68,22 +72,50 @@ class ForestSettings(ClassifierSettings):
     depth: Count | None = None
     min_leaf: Count = 1
 
-    def fit(self, table: TrainingTable) -> ForestFit:
-        binned = bin_table(table.vectors)
-        trees, drawn = grow_forest(
+    def check_size(self, n_rows: int) -> None:
+        check_forest(self.trees, n_rows, self.depth, self.min_leaf)
+
+    def memory_need(self, n_rows: int, width: int, n_classes: int) -> int:
+        return min(n_rows * width, RANK_BYTES) + forest_need(self.trees, n_rows, self.depth, self.min_leaf)
+
+    def _grow_on(self, binned: Binned, table: TrainingTable, trees: int, seed: int) -> tuple[Trees, InBag]:
+        return grow_forest(
             binned.ranks,
             table.labels,
             n_classes=table.n_classes,
-            trees=self.trees,
+            trees=trees,
             depth=self.depth,
             min_leaf=self.min_leaf,
-            seed=derive_seed(table.seed, "image forest"),
+            seed=seed,
             groups=table.groups,
             stratify=False,
             thresholds=binned.thresholds,
+            n_tried=math.isqrt(table.stored.shape[1]),
         )
+
+    def _grow_in_turns(self, table: TrainingTable, packed: PackedTable, seed: int) -> tuple[Trees, InBag]:
+        """The columns are dealt into as many hands as keeps their ranks in memory, and each grows some of the trees."""
+        n_rows, width = packed.shape
+        n_hands = min(math.ceil(n_rows * width / RANK_BYTES), width)
+        dealt = generator(seed, "columns").permutation(width)
+        hands = [np.sort(dealt[hand::n_hands]) for hand in range(min(n_hands, self.trees))]
+
+        def grow(hand: int) -> tuple[Trees, InBag]:
+            binned = bin_columns(lambda some: packed.take(columns=hands[hand][some]), n_rows, len(hands[hand]))
+            return self._grow_on(binned, table, len(range(hand, self.trees, len(hands))), derive_seed(seed, hand))
+
+        return join_forests(
+            [grow(hand) for hand in track(range(len(hands)), "forest", len(hands), "part")], hands, width
+        )
+
+    def fit(self, table: TrainingTable) -> ForestFit:
+        seed = derive_seed(table.seed, "image forest")
+        if isinstance(table.stored, PackedTable):
+            trees, drawn = self._grow_in_turns(table, table.stored, seed)
+        else:
+            trees, drawn = self._grow_on(bin_table(table.stored), table, self.trees, seed)
         rows = table.sample_rows(DIAGNOSIS_ROWS)
-        vectors = table.vectors[rows]
+        vectors = take_rows(table.stored, rows)
         labels = table.labels[rows]
         in_bag = drawn.between(0, table.groups.max() + 1)[:, table.groups[rows]]
         votes = trees.traverse(vectors).oob_votes(in_bag)

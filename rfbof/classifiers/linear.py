@@ -1,23 +1,33 @@
 """A ridge classifier, whose penalty and probabilities come from leaving out each group of training pictures in turn."""
 
+from collections.abc import Callable
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rfbof.classifiers.calibration import HeldOut, calibrate, fit_softmax
+from rfbof.classifiers.calibration import Calibration, HeldOut, calibrate, fit_softmax
+from rfbof.classifiers.centred import CentredRows
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
-from rfbof.classifiers.ridge import CentredRows, conjugate_gradients, leave_groups_out
-from rfbof.classifiers.space import Piece, Space
+from rfbof.classifiers.packed import take_rows
+from rfbof.classifiers.pieces import Piece
+from rfbof.classifiers.ridge import ByColumns, ByColumnsWithFold, ByRows, Trial, conjugate_gradients
+from rfbof.classifiers.space import Space, measure
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Floats1D, Floats2D, Positive, require
 from rfbof.core.seeds import generator
-from rfbof.core.threads import parallel_map
+from rfbof.core.threads import parallel_map, serial_libraries
 from rfbof.data.groups import random_folds
 
 PENALTIES = (0.01, 0.1, 1.0, 10.0)  # In units of the rows' total variance.
-EXACT_ROWS, SUBSET_ROWS = 6400, 3200
+EXACT_ROWS, EXACT_COLUMNS, SUBSET_ROWS = 6400, 4096, 3200
+NARROW = 0.6  # With fewer columns for each row than this, Xᵀ X is the shorter route.
 HELD_OUT_FOLDS = 10  # Past EXACT_ROWS, one of this many folds is held out to calibrate on.
+
+
+def _remoteness(squared_lengths: np.ndarray, space: Space) -> np.ndarray:
+    """The log of each row's squared length, in units of the training rows' mean."""
+    return np.log(squared_lengths / space.total_variance + 1e-3)
 
 
 class LinearFit(Classifier):
@@ -41,14 +51,14 @@ class LinearFit(Classifier):
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
         def term(piece: Piece) -> np.ndarray:
-            centred = self.space.embed_piece(vectors, piece) - self.mean[piece.columns]
+            centred = self.space.embed_piece(vectors, piece, mean=self.mean)
             # BLAS sums in an order that depends on the number of rows. In float32 that would show in the result.
             return centred.astype(np.float64) @ self.coefficients[piece.columns]
 
         return sum(map(term, self.space.pieces), self.intercept)
 
     def remoteness(self, vectors: np.ndarray) -> np.ndarray:
-        return CentredRows(vectors, self.space, self.mean).remoteness()
+        return _remoteness(CentredRows(vectors, self.space, self.mean).squared_lengths(), self.space)
 
     def terms(self, vector: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
         """Measured from the average training picture."""
@@ -58,30 +68,51 @@ class LinearFit(Classifier):
 
 
 class _Solution(NamedTuple):
+    loss: float
     penalty: float
-    duals: np.ndarray
+    trial: Trial
     held_out: HeldOut
+    softmax: Calibration
 
 
-def _one_hot(labels: np.ndarray, n_classes: int) -> np.ndarray:
-    return (labels[:, None] == np.arange(n_classes)).astype(np.float32)
+class _Problem:
+    """Some rows of a training table, with a centred column of targets for each class."""
 
+    def __init__(self, table: TrainingTable, sizes: np.ndarray | None, chosen: np.ndarray | None = None) -> None:
+        self.sizes = sizes
+        if chosen is None:
+            self.rows = CentredRows(table.stored, table.space, table.mean)
+            self.labels, self.groups = table.labels, table.groups
+        else:
+            vectors = take_rows(table.stored, chosen)
+            mean = measure(vectors, table.layout).mean * table.space.scale
+            self.rows = CentredRows(vectors, table.space, mean.astype(np.float32))
+            self.labels, self.groups = table.labels[chosen], table.groups[chosen]
+        self.targets = (self.labels[:, None] == np.arange(table.n_classes)).astype(np.float32)
+        self.shares = self.targets.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.targets -= self.shares
 
-def _solve_iteratively(rows: CentredRows, table: TrainingTable, penalty: float) -> _Solution:
-    """Also without one fold, whose scores are then those of a model of nearly this size.
+    def best(
+        self,
+        run_trial: Callable[[float], Trial],
+        penalties: tuple[float, ...],
+        squared_lengths: np.ndarray,
+        counted: np.ndarray | slice = slice(None),
+    ) -> _Solution:
+        """With the penalty whose scores for the `counted` rows have the least loss."""
+        remoteness = _remoteness(squared_lengths[counted], self.rows.space)
 
-    A subset's scores would not do: they are weaker than the whole model's, and confidence fitted on them is far off.
-    """
-    targets = _one_hot(table.labels, table.n_classes)
-    shares = targets.mean(axis=0)
-    is_held_out = random_folds(table.labels, table.groups, HELD_OUT_FOLDS, generator(table.seed, "ridge")) == 0
-    ridge = penalty * table.space.total_variance
-    duals, scores = conjugate_gradients(rows, targets - shares, ridge, is_held_out)
-    counted = is_held_out if is_held_out.any() else slice(None)  # Every class may be one group.
-    held_out = HeldOut(
-        (scores + shares)[counted], table.labels[counted], table.groups[counted], rows.remoteness()[counted]
-    )
-    return _Solution(penalty, duals, held_out)
+        def solve(penalty: float) -> _Solution:
+            try:
+                trial = run_trial(penalty)
+            except np.linalg.LinAlgError:  # Too small a penalty for float32.
+                return solve(10 * penalty)
+            scores = trial.scores[counted] + self.shares
+            held_out = HeldOut(scores, self.labels[counted], self.groups[counted], remoteness)
+            softmax, loss = fit_softmax(held_out, self.sizes)
+            return _Solution(loss, penalty, trial, held_out, softmax)
+
+        return min(parallel_map(solve, penalties, "choosing a penalty", "fit"), key=lambda one: one.loss)
 
 
 class LinearSettings(ClassifierSettings):
@@ -90,46 +121,52 @@ class LinearSettings(ClassifierSettings):
     type: Literal["linear"] = "linear"
     penalty: Positive | None = None
 
-    def _solve_exactly(self, rows: CentredRows, table: TrainingTable, chosen: np.ndarray | slice) -> _Solution:
-        """On the `chosen` rows of the table, with the penalty whose held-out scores have the least loss."""
-        labels = table.labels[chosen]
-        groups = table.groups[chosen]
-        targets = _one_hot(labels, table.n_classes)
-        sizes = self.class_sizes(table)
-        unit = table.space.total_variance
-        gram = rows.gram()
-        gram /= unit
-        remoteness = rows.remoteness()
+    @property
+    def _penalties(self) -> tuple[float, ...]:
+        return (self.penalty,) if self.penalty else PENALTIES
 
-        def trial(penalty: float) -> tuple[float, _Solution]:
-            try:
-                duals, scores = leave_groups_out(gram, targets, groups, penalty)
-            except np.linalg.LinAlgError:  # Too small a penalty for float32.
-                return trial(10 * penalty)
-            held_out = HeldOut(scores, labels, groups, remoteness)
-            return fit_softmax(held_out, sizes)[1], _Solution(penalty, duals / unit, held_out)
+    def memory_need(self, n_rows: int, width: int, n_classes: int) -> int:
+        """Arrays with a column for each class. Conjugate gradients keep six of the coefficients' shape, twice."""
+        return 4 * n_classes * (8 * n_rows + (12 if n_rows > EXACT_ROWS else 2) * width)
 
-        trials = parallel_map(trial, [self.penalty] if self.penalty else PENALTIES)
-        return min(trials, key=lambda one: one[0])[1]
+    def _solve_few(self, problem: _Problem) -> _Solution:
+        n_rows, width = problem.rows.table.shape
+        route = ByColumns if width < NARROW * n_rows else ByRows
+        solver = route(problem.rows, problem.targets, problem.groups)
+        return problem.best(solver.trial, self._penalties, solver.squared_lengths)
+
+    def _solve_many(self, problem: _Problem, table: TrainingTable) -> _Solution:
+        """Also without one fold, whose scores are then those of a model of nearly this size.
+
+        A subset's scores would not do: they are weaker than the whole model's, so confidence would be far off.
+        """
+        is_held_out = random_folds(table.labels, table.groups, HELD_OUT_FOLDS, generator(table.seed, "ridge")) == 0
+        counted = is_held_out if is_held_out.any() else slice(None)  # Every class may be one group.
+        rows, targets = problem.rows, problem.targets
+        if table.stored.shape[1] <= EXACT_COLUMNS:
+            solver = ByColumnsWithFold(rows, targets, is_held_out)
+            return problem.best(solver.trial, self._penalties, rows.squared_lengths(), counted)
+        few = _Problem(table, problem.sizes, table.sample_rows(SUBSET_ROWS))
+        subset = ByRows(few.rows, few.targets, few.groups)
+        chosen = self.penalty or few.best(subset.trial, PENALTIES, subset.squared_lengths).penalty
+
+        def run_trial(penalty: float) -> Trial:
+            return conjugate_gradients(rows, targets, is_held_out, penalty, subset)
+
+        return problem.best(run_trial, (chosen,), rows.squared_lengths(), counted)
 
     def fit(self, table: TrainingTable) -> LinearFit:
         import scipy.linalg  # noqa: F401  # It brings a BLAS of its own, which must be loaded before it can be held.
 
-        rows = CentredRows(table.vectors, table.space)
-        if len(table.labels) <= EXACT_ROWS:
-            solution = self._solve_exactly(rows, table, slice(None))
-        else:
-            chosen = table.sample_rows(SUBSET_ROWS)
-            penalty = (
-                self.penalty
-                or self._solve_exactly(CentredRows(table.vectors[chosen], table.space), table, chosen).penalty
+        with serial_libraries():
+            problem = _Problem(table, self.class_sizes(table))
+            is_few = len(table.labels) <= EXACT_ROWS
+            solution = self._solve_few(problem) if is_few else self._solve_many(problem, table)
+            return LinearFit(
+                calibration=calibrate(solution.held_out, problem.sizes, solution.softmax),
+                space=table.space,
+                mean=table.mean,
+                coefficients=solution.trial.coefficients(),
+                intercept=problem.shares,
+                penalty=solution.penalty,
             )
-            solution = _solve_iteratively(rows, table, penalty)
-        return LinearFit(
-            calibration=calibrate(solution.held_out, self.class_sizes(table)),
-            space=table.space,
-            mean=rows.mean,
-            coefficients=rows.combine(solution.duals),
-            intercept=_one_hot(table.labels, table.n_classes).mean(axis=0),
-            penalty=solution.penalty,
-        )

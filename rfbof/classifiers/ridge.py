@@ -1,121 +1,174 @@
-"""Ridge regression, solved on the Gram matrix so that the number of columns costs only one product."""
+"""Ridge regression, by whichever route is short for the table's shape. Each also scores rows that it held out.
 
+Penalties are in units of the rows' total variance. Targets are centred.
+"""
+
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from rfbof.classifiers.space import Piece, Space
-from rfbof.core.threads import parallel_each, parallel_map, slices
+from rfbof.classifiers.centred import CentredRows
+from rfbof.core.errors import warn
+from rfbof.core.progress import bar
+from rfbof.core.threads import slices
 from rfbof.data.groups import members_by_size
 
-TILE = 768
-PIECES_AT_ONCE = 4
-TOLERANCE, MAX_ROUNDS = 1e-2, 200
+ROWS_AT_ONCE = 768
+TOLERANCE, MAX_ROUNDS = 5e-3, 300
 
 
-class CentredRows:
-    """X: the embedded, centred rows. They are made a piece at a time, so the table is never copied."""
+class Trial(NamedTuple):
+    """One penalty's held-out scores. Its coefficients are worked out only if it wins."""
 
-    def __init__(self, vectors: np.ndarray, space: Space, mean: np.ndarray | None = None) -> None:
-        self.vectors = vectors
-        self.space = space
-        if mean is None:
-            mean = np.concatenate(parallel_map(lambda one: space.embed_piece(vectors, one).mean(axis=0), space.pieces))
-        self.mean = mean
-
-    def piece(self, piece: Piece) -> np.ndarray:
-        values = self.space.embed_piece(self.vectors, piece)
-        values -= self.mean[piece.columns]
-        return values
-
-    def gram(self) -> np.ndarray:
-        """X Xᵀ, from the tiles on and below the diagonal."""
-        n_rows = len(self.vectors)
-        gram = np.zeros((n_rows, n_rows), np.float32)
-        runs = slices(n_rows, TILE)
-        tiles = [(rows, columns) for i, rows in enumerate(runs) for columns in runs[: i + 1]]
-
-        def add(pieces: list[np.ndarray], tile: tuple[slice, slice]) -> None:
-            for values in pieces:
-                gram[tile] += values[tile[0]] @ values[tile[1]].T
-
-        for some in slices(len(self.space.pieces), PIECES_AT_ONCE):
-            pieces = parallel_map(self.piece, self.space.pieces[some])
-            parallel_map(partial(add, pieces), tiles)
-        for rows, columns in tiles:
-            gram[columns, rows] = gram[rows, columns].T
-        return gram
-
-    def remoteness(self) -> np.ndarray:
-        """The log of each row's squared length, in units of the training rows' mean."""
-
-        def squares(piece: Piece) -> np.ndarray:
-            values = self.piece(piece)
-            return np.einsum("ij,ij->i", values, values, dtype=np.float64)
-
-        return np.log(sum(map(squares, self.space.pieces)) / self.space.total_variance + 1e-3)
-
-    def combine(self, duals: np.ndarray) -> np.ndarray:
-        """Xᵀ duals."""
-        return np.concatenate(parallel_map(lambda piece: self.piece(piece).T @ duals, self.space.pieces))
-
-    def gram_times(self, duals: np.ndarray) -> np.ndarray:
-        """X Xᵀ duals, without the Gram matrix."""
-        total = np.zeros_like(duals)
-
-        def term(piece: Piece) -> np.ndarray:
-            values = self.piece(piece)
-            return values @ (values.T @ duals)
-
-        parallel_each(term, self.space.pieces, total.__iadd__)
-        return total
+    scores: np.ndarray
+    coefficients: Callable[[], np.ndarray]
 
 
-def leave_groups_out(
-    gram: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The dual coefficients, and each row's scores from a fit without its group. `gram` is of centred rows."""
+def _inverse_root(square: np.ndarray, penalty: float, lift: float = 0) -> np.ndarray:
+    """The triangular R for which RᵀR is the inverse of `square + lift + penalty I`."""
     from scipy.linalg import cholesky, lapack
 
-    n_rows = len(gram)
-    # Centring leaves the constant vector with eigenvalue 0. Lifting it to 1 keeps float32 well conditioned.
-    system = gram + np.float32(1 / n_rows)
-    system.flat[:: n_rows + 1] += penalty
+    system = square + square.dtype.type(lift)
+    system.flat[:: len(system) + 1] += penalty
     factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
-    root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)  # The system's inverse is rootᵀ root.
-    duals = root.T @ (root @ (targets - targets.mean(axis=0)))
+    return lapack.get_lapack_funcs("trtri", [factor])(factor, lower=True, overwrite_c=True)[0]
 
+
+def _left_out(
+    targets: np.ndarray, residuals: np.ndarray, groups: np.ndarray, blocks: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Each row's scores from a fit without its group.
+
+    `blocks` gives some groups' own blocks of the matrix that turns targets into `residuals`.
+    """
     scores = targets.astype(np.float64)
     for members in members_by_size(groups):
-        if members.shape[1] == n_rows:  # With nothing else to learn from, no class is preferred.
-            return duals, np.zeros_like(scores)
-        for some in slices(len(members), max(1, TILE // members.shape[1])):
+        if members.shape[1] == len(targets):  # With nothing else to learn from, no class is preferred.
+            return np.zeros_like(scores)
+        for some in slices(len(members), max(1, ROWS_AT_ONCE // members.shape[1])):
             rows = members[some]
-            columns = root.T[rows]
-            # Each group's block of the inverse, less what the lift added.
-            own = (columns @ columns.transpose(0, 2, 1)).astype(np.float64) - 1 / (n_rows * (1 + penalty))
-            scores[rows] -= np.linalg.solve(own, duals[rows])
-    return duals, scores
+            scores[rows] -= np.linalg.solve(blocks(rows), residuals[rows])
+    return scores
+
+
+def _inner_products(vectors: np.ndarray) -> np.ndarray:
+    return (vectors @ vectors.transpose(0, 2, 1)).astype(np.float64)
+
+
+class ByRows:
+    """On X Xᵀ, so that the number of columns costs only one product. Every group is left out in turn."""
+
+    def __init__(self, rows: CentredRows, targets: np.ndarray, groups: np.ndarray) -> None:
+        self.rows = rows
+        self.targets = targets
+        self.groups = groups
+        self.gram = rows.gram()
+        self.squared_lengths = self.gram.diagonal().astype(np.float64)
+        self.gram /= rows.space.total_variance
+
+    def trial(self, penalty: float) -> Trial:
+        n_rows = len(self.gram)
+        # Centring leaves the constant vector with eigenvalue 0. Lifting it to 1 keeps float32 well conditioned.
+        root = _inverse_root(self.gram, penalty, lift=1 / n_rows)
+        duals = root.T @ (root @ self.targets)
+        lifted = 1 / (n_rows * (1 + penalty))
+        scores = _left_out(self.targets, duals, self.groups, lambda rows: _inner_products(root.T[rows]) - lifted)
+        return Trial(scores, partial(self.rows.combine, duals / self.rows.space.total_variance))
+
+
+class ByColumns:
+    """On Xᵀ X, for more rows than columns. Every group is left out in turn."""
+
+    def __init__(self, rows: CentredRows, targets: np.ndarray, groups: np.ndarray) -> None:
+        self.values = rows.whole()
+        self.targets = targets
+        self.groups = groups
+        self.unit = rows.space.total_variance
+        self.scatter = rows.scatter()
+        self.squared_lengths = np.einsum("ij,ij->i", self.values, self.values).astype(np.float64)
+
+    def trial(self, penalty: float) -> Trial:
+        root = _inverse_root(self.scatter, penalty * self.unit).astype(np.float32)
+        whitened = self.values @ root.T
+        weights = whitened.T @ self.targets
+
+        def blocks(rows: np.ndarray) -> np.ndarray:
+            return np.eye(rows.shape[1]) - 1 / len(whitened) - _inner_products(whitened[rows])
+
+        scores = _left_out(self.targets, self.targets - whitened @ weights, self.groups, blocks)
+        return Trial(scores, lambda: root.T @ weights)
+
+
+class ByColumnsWithFold:
+    """On Xᵀ X, for any number of rows. The scores come from a fit without the rows that are held out."""
+
+    def __init__(self, rows: CentredRows, targets: np.ndarray, is_held_out: np.ndarray) -> None:
+        self.unit = rows.space.total_variance
+        self.rows = rows
+        self.rest = rows.scatter(~is_held_out)
+        self.whole = self.rest + rows.scatter(is_held_out)
+        self.whole_products, self.rest_products = np.hsplit(rows.combine(_both(targets, is_held_out)), 2)
+
+    def _solve(self, scatter: np.ndarray, products: np.ndarray, penalty: float) -> np.ndarray:
+        root = _inverse_root(scatter, penalty * self.unit)
+        return (root.T @ (root @ products)).astype(np.float32)
+
+    def trial(self, penalty: float) -> Trial:
+        scores = self.rows.times(self._solve(self.rest, self.rest_products, penalty))
+        return Trial(scores, partial(self._solve, self.whole, self.whole_products, penalty))
+
+
+def _both(values: np.ndarray, is_held_out: np.ndarray) -> np.ndarray:
+    """The columns of a fit to all rows, beside those of one without the held-out rows."""
+    return np.hstack([values, values * ~is_held_out[:, None]])
+
+
+def _preconditioner(subset: ByRows, share: float, penalty: float) -> Callable[[np.ndarray], np.ndarray]:
+    """The inverse of the system as a `share` of its rows would have it, up to a factor, by Woodbury's identity."""
+    # What lies outside the subset's span is spread thinly, and acts as a further penalty.
+    root = _inverse_root(subset.gram, share * penalty + 0.5)
+    rows = subset.rows
+
+    def apply(residuals: np.ndarray) -> np.ndarray:
+        return residuals - rows.combine(root.T @ (root @ rows.times(residuals)) / rows.space.total_variance)
+
+    return apply
 
 
 def conjugate_gradients(
-    rows: CentredRows, targets: np.ndarray, penalty: float, is_held_out: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The dual coefficients for centred targets, and every row's scores from a fit without the held-out rows.
+    rows: CentredRows, targets: np.ndarray, is_held_out: np.ndarray, penalty: float, subset: ByRows
+) -> Trial:
+    """For many rows and many columns. The fits with and without the held-out rows share each pass over the table."""
+    ridge, n_classes = np.float32(penalty * rows.space.total_variance), targets.shape[1]
+    precondition = _preconditioner(subset, len(subset.gram) / len(targets), penalty)
+    is_used = _both(np.ones(targets.shape, bool), is_held_out)
 
-    Both fits, for all classes, are one long system, so each round reads the table once.
-    """
-    from scipy.sparse.linalg import LinearOperator, cg
+    def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.maximum(np.einsum("ij,ij->j", left, right), np.float32(1e-30))
 
-    n_classes = targets.shape[1]
-    is_used = np.ones((len(targets), 2 * n_classes), bool)
-    is_used[is_held_out, n_classes:] = False
-
-    def multiply(flat: np.ndarray) -> np.ndarray:
-        duals = flat.reshape(is_used.shape)
-        return (is_used * rows.gram_times(duals) + np.float32(penalty) * duals).ravel()
-
-    system = LinearOperator((is_used.size, is_used.size), multiply, dtype=np.float32)
-    both_targets = is_used * np.hstack([targets, targets])
-    duals = cg(system, both_targets.ravel(), rtol=TOLERANCE, maxiter=MAX_ROUNDS)[0].reshape(is_used.shape)
-    return duals[:, :n_classes], rows.gram_times(np.ascontiguousarray(duals[:, n_classes:]))
+    residuals = rows.combine(_both(targets, is_held_out))
+    solution, scores = np.zeros_like(residuals), np.zeros(is_used.shape, np.float32)
+    direction = precondition(residuals)
+    errors = first_errors = dots(residuals, direction)
+    with bar("solving", None, "round") as progress:
+        for _ in range(MAX_ROUNDS):
+            moved = rows.times(direction)
+            product = rows.combine(moved * is_used) + ridge * direction
+            steps = errors / dots(direction, product)
+            solution += steps * direction
+            scores += steps * moved
+            residuals -= steps * product
+            corrected = precondition(residuals)
+            errors, before = dots(residuals, corrected), errors
+            direction = corrected + errors / before * direction
+            progress.update()
+            if (errors <= TOLERANCE**2 * first_errors + 1e-30).all():
+                break
+        else:
+            warn(
+                f"The linear classifier had not converged after {MAX_ROUNDS} rounds, so it may be less accurate than "
+                f"it could be. Raise classifier.penalty from {penalty:g}."
+            )
+    return Trial(scores[:, n_classes:], lambda: solution[:, :n_classes])

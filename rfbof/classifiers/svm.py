@@ -1,5 +1,7 @@
 """One-against-the-rest SVMs on additive histogram kernels, with C chosen by cross-validation in the training images."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -7,13 +9,15 @@ from pydantic import model_validator
 
 from rfbof.classifiers.calibration import HeldOut, calibrate, fit_softmax
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
-from rfbof.classifiers.space import Piece, Space
+from rfbof.classifiers.pieces import Piece
+from rfbof.classifiers.space import Space
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.errors import RfbofError
+from rfbof.core.progress import track
 from rfbof.core.schema import Floats1D, Floats2D, Positive, require
 from rfbof.core.seeds import generator
 from rfbof.core.simd import helper, kernel, lane_sum, load, maximum, minimum, splat, where_less
-from rfbof.core.threads import parallel_map, slices
+from rfbof.core.threads import parallel_map, serial_libraries, slices
 from rfbof.data.groups import random_folds
 
 Kernel = Literal["chi2", "intersection", "hellinger"]
@@ -65,7 +69,7 @@ def kernel_matrix(left: np.ndarray, right: np.ndarray, space: Space, name: Kerne
             else:
                 _add_kernel(x, y, name == "chi2", out[rows])
 
-    parallel_map(fill, slices(len(left), 32))
+    parallel_map(fill, slices(len(left), 32), "comparing" if left is right else "", "part")
     out /= space.total_variance
     return out
 
@@ -101,7 +105,7 @@ def _solve(gram: np.ndarray, labels: np.ndarray, n_classes: int, cost: float) ->
 
     coefficients = np.zeros((len(gram), n_classes))
     intercept = np.zeros(n_classes)
-    for label in range(n_classes):
+    for label in track(range(n_classes), "fitting", n_classes, "machine"):
         members = labels == label
         if members.all() or not members.any():
             intercept[label] = 1 if members.any() else -1
@@ -112,14 +116,18 @@ def _solve(gram: np.ndarray, labels: np.ndarray, n_classes: int, cost: float) ->
     return coefficients, intercept
 
 
-def _held_out_scores(gram: np.ndarray, table: TrainingTable, folds: np.ndarray, cost: float) -> np.ndarray:
-    """Each row's scores from a fit without its fold. A row that is never held out keeps zeros."""
-    scores = np.zeros((len(gram), table.n_classes))
-    for fold in np.unique(folds[folds >= 0]):
+def _held_out_scores(gram: np.ndarray, table: TrainingTable, costs: Sequence[float]) -> np.ndarray:
+    """For each cost, each row's scores from a fit without its fold. A row that is never held out keeps zeros."""
+    folds = random_folds(table.labels, table.groups, FOLDS, generator(table.seed, "svm"))
+    scores = np.zeros((len(costs), len(gram), table.n_classes))
+    for fold in track(np.unique(folds[folds >= 0]), "choosing C", FOLDS, "fold"):
         held_out = folds == fold
         rest = ~held_out
-        coefficients, intercept = _solve(gram[np.ix_(rest, rest)], table.labels[rest], table.n_classes, cost)
-        scores[held_out] = gram[np.ix_(held_out, rest)] @ coefficients + intercept
+        solve = partial(_solve, gram[np.ix_(rest, rest)], table.labels[rest], table.n_classes)
+        similarities = gram[np.ix_(held_out, rest)]
+        with serial_libraries():
+            for own, (coefficients, intercept) in zip(scores, parallel_map(solve, costs), strict=True):
+                own[held_out] = similarities @ coefficients + intercept
     return scores
 
 
@@ -130,20 +138,25 @@ class SVMSettings(ClassifierSettings):
     kernel: Kernel = "chi2"
     C: Positive | None = None
 
-    def fit(self, table: TrainingTable) -> SVMFit:
-        if len(table.labels) > MAX_ROWS:
+    def check_size(self, n_rows: int) -> None:
+        if n_rows > MAX_ROWS:
             raise RfbofError(
-                f"An SVM takes at most {MAX_ROWS:,} training images, not {len(table.labels):,}. Use type: linear."
+                f"An SVM takes at most {MAX_ROWS:,} training images, not {n_rows:,}, whose kernel alone would need "
+                f"{8 * n_rows**2 / 1e9:,.1f} GB of memory. Use type: linear."
             )
+
+    def memory_need(self, n_rows: int, width: int, n_classes: int) -> int:
+        """The kernel in float64, a fold's copy of most of it, and the vectors."""
+        return 14 * n_rows**2 + 4 * n_rows * width
+
+    def fit(self, table: TrainingTable) -> SVMFit:
+        self.check_size(len(table.labels))
         gram = kernel_matrix(table.vectors, table.vectors, table.space, self.kernel)
-        folds = random_folds(table.labels, table.groups, FOLDS, generator(table.seed, "svm"))
         sizes = self.class_sizes(table)
-
-        def trial(cost: float) -> tuple[float, float, HeldOut]:
-            held_out = HeldOut(_held_out_scores(gram, table, folds, cost), table.labels, table.groups)
-            return fit_softmax(held_out, sizes)[1], cost, held_out
-
-        _, cost, held_out = min(parallel_map(trial, [self.C] if self.C else COSTS))
+        costs = (self.C,) if self.C else COSTS
+        trials = [HeldOut(scores, table.labels, table.groups) for scores in _held_out_scores(gram, table, costs)]
+        best = int(np.argmin([fit_softmax(held_out, sizes)[1] for held_out in trials]))
+        cost, held_out = costs[best], trials[best]
         coefficients, intercept = _solve(gram, table.labels, table.n_classes, cost)
         used = coefficients.any(axis=1)
         return SVMFit(

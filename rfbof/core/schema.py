@@ -155,6 +155,7 @@ def _check_array(dtype: type, ndim: int, array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array)
 
 
+Bytes1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 1))]
 Bytes2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.uint8, 2))]
 Ints1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 1))]
 Ints2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 2))]

@@ -114,46 +114,53 @@ def _enter_pool() -> None:
     _blas_libraries().select(threading_layer="openmp").limit(limits=1)  # This limit ends with the thread.
 
 
-def parallel_each(function: Callable[[Item], Result], items: Iterable[Item], take: Callable[[Result], object]) -> None:
-    """Hand each `function(item)` to `take`, in order and in the calling thread. Only a few wait in memory."""
+def _run_in_order(function: Callable[[Item], Result], items: Iterable[Item], take: Callable[[Result], object]) -> None:
+    jobs = job_count()
+    pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(jobs, "rfbof", initializer=_enter_pool)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > RESULTS_AHEAD * jobs:
+                take(pending.popleft().result())
+        while pending:
+            take(pending.popleft().result())
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def parallel_each(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    take: Callable[[Result], object],
+    title: str = "",
+    unit: str = "image",
+) -> None:
+    """Hand each `function(item)` to `take`, in order and in the calling thread. Only a few wait in memory.
+
+    With a `title`, a bar shows the progress.
+    """
     if _in_pool.get():
         for item in items:
             take(function(item))
         return
-    jobs = job_count()
-    pending: deque[Future[Result]] = deque()
+    count = len(items) if isinstance(items, Sized) else None
     with serial_libraries():
-        pool = ThreadPoolExecutor(jobs, "rfbof", initializer=_enter_pool)
-        try:
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > RESULTS_AHEAD * jobs:
-                    take(pending.popleft().result())
-            while pending:
-                take(pending.popleft().result())
-        finally:
-            pool.shutdown(cancel_futures=True)
+        if count == 1:  # In this thread, where the work may use the pool itself.
+            take(function(next(iter(items))))
+        elif title:
+            with bar(title, count, unit) as progress:
+                _run_in_order(function, items, lambda result: (take(result), progress.update()))
+        else:
+            _run_in_order(function, items, take)
 
 
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], title: str = "", unit: str = "image"
 ) -> list[Result]:
-    """Every `function(item)`, in order. With a `title`, a bar shows the progress."""
+    """Every `function(item)`, in order."""
     results: list[Result] = []
-    if isinstance(items, Sized) and len(items) == 1:  # In this thread, where the work may use the pool itself.
-        with serial_libraries():
-            return [function(item) for item in items]
-    if not title:
-        parallel_each(function, items, results.append)
-        return results
-    items = list(items)
-    with bar(title, len(items), unit) as progress:
-
-        def take(result: Result) -> None:
-            results.append(result)
-            progress.update()
-
-        parallel_each(function, items, take)
+    parallel_each(function, items, results.append, title, unit)
     return results
 
 

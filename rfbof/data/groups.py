@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from rfbof.core.simd import kernel
+
 
 def number_groups(names: Iterable[Hashable]) -> np.ndarray:
     """Number the groups from 0, in the order in which they first appear."""
@@ -19,15 +21,21 @@ def members_of(groups: np.ndarray) -> list[np.ndarray]:
 
 def members_by_size(groups: np.ndarray) -> list[np.ndarray]:
     """A (groups, size) array of rows for each size of group, so that equal groups can be handled as one array."""
-    by_size: dict[int, list[np.ndarray]] = {}
-    for members in members_of(groups):
-        by_size.setdefault(len(members), []).append(members)
-    return [np.array(equal) for equal in by_size.values()]
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    own_sizes = sizes[groups[order]]
+    return [order[own_sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 0])]
+
+
+def class_group_sizes(labels: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each class and group that have pictures in common: the class, and how many."""
+    n_groups = int(groups.max()) + 1
+    pairs, counts = np.unique(labels.astype(np.int64) * n_groups + groups, return_counts=True)
+    return pairs // n_groups, counts
 
 
 def groups_by_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """How many groups each class has pictures in."""
-    return np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
+    return np.bincount(class_group_sizes(labels, groups)[0])
 
 
 def join_linked(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -40,6 +48,30 @@ def join_linked(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return number_groups(connected_components(links, directed=False)[1][groups].tolist())
 
 
+@kernel
+def _deal(labels: np.ndarray, ends: np.ndarray, has_one_group: np.ndarray, n_folds: int) -> np.ndarray:
+    """The rows come group by group, in the order in which the groups are dealt."""
+    counts, sizes = np.zeros((len(has_one_group), n_folds), np.int64), np.zeros(n_folds, np.int64)
+    folds = np.full(len(labels), -1)
+    for group, end in enumerate(ends):
+        start = ends[group - 1] if group else 0
+        classes = labels[start:end]
+        if has_one_group[classes].any():
+            continue
+        best, least = 0, (2**62, 0)
+        for fold in range(n_folds):
+            classmates = 0
+            for label in classes:
+                classmates += counts[label, fold]
+            if (classmates, sizes[fold]) < least:
+                best, least = fold, (classmates, sizes[fold])
+        folds[start:end] = best
+        sizes[best] += len(classes)
+        for label in classes:
+            counts[label, best] += 1
+    return folds
+
+
 def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarray:
     """Each row's fold. Rows are dealt in the order given, so shuffle them first.
 
@@ -47,18 +79,11 @@ def deal_folds(labels: np.ndarray, groups: np.ndarray, n_folds: int) -> np.ndarr
     small ones even the folds out. A class's only group gets -1: it is never held out.
     """
     groups = number_groups(groups.tolist())
-    has_one_group = groups_by_class(labels, groups) == 1
-    counts = np.zeros((len(has_one_group), n_folds), int)
-    sizes = np.zeros(n_folds, int)
-    folds = np.full(len(labels), -1)
-    for members in sorted(members_of(groups), key=len, reverse=True):
-        classes = labels[members]
-        if has_one_group[classes].any():
-            continue
-        fold = np.lexsort((sizes, counts[classes].sum(axis=0)))[0]
-        folds[members] = fold
-        sizes[fold] += len(members)
-        np.add.at(counts[:, fold], classes, 1)
+    sizes = np.bincount(groups)
+    order = np.lexsort((groups, -sizes[groups]))
+    ends = np.sort(sizes)[::-1].cumsum()
+    folds = np.empty(len(labels), int)
+    folds[order] = _deal(labels[order].astype(np.intp), ends, groups_by_class(labels, groups) == 1, n_folds)
     return folds
 
 

@@ -71,7 +71,7 @@ def _sobel(channel: np.ndarray, share: float) -> tuple[np.ndarray, float]:
             strength = np.sqrt(along_x * along_x + along_y * along_y)
             gradients[y, centre, 0], gradients[y, centre, 1], gradients[y, centre, 2] = along_x, along_y, strength
             strongest = max(strongest, strength)
-    return gradients, max(share * strongest, NOISE)
+    return gradients, max(share * float(strongest), NOISE)
 
 
 @kernel

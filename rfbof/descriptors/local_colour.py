@@ -27,7 +27,7 @@ def _running_sums(channels: np.ndarray, margin: int) -> np.ndarray:
         for channel in range(3):
             total = squares = 0.0
             for x in range(u64(width + 2 * margin)):
-                value = row[u64(min(max(np.int64(x) - margin, 0), width - 1)), channel]
+                value = row[u64(min(max(int(np.int64(x)) - margin, 0), width - 1)), channel]
                 total, squares = total + value, squares + value * value
                 own[x + u64(1), channel] = above[x + u64(1), channel] + total
                 own[x + u64(1), channel + 3] = above[x + u64(1), channel + 3] + squares

@@ -60,7 +60,7 @@ def _padded_levels(smooth: np.ndarray, radius: int) -> np.ndarray:
 @helper
 def _usual_gap_and_level(padded: np.ndarray, radius: int, places: np.ndarray) -> tuple[np.int16, np.int16]:
     height, width = len(padded) - 2 * radius, padded.shape[1] - 2 * radius
-    gaps = levels = 0
+    gaps = levels = np.int64(0)
     for y in range(height):
         own = padded[y + radius, radius:]
         for x in range(u64(width)):

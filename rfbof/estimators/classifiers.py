@@ -51,7 +51,7 @@ class _TableClassifier(_Classifier):
         """Rows that have the same value in `groups` stay together in every bootstrap, fold and calibration."""
         settings = self._kind.of(**arguments_of(self, self._kind.model_fields))
         known_layout = layout_of(X)
-        X, y = validate_data(self, X, y, dtype=np.float32)
+        X, y = validate_data(self, X, y, dtype=np.float32, order="C")
         self.classes_, labels = number_labels(y, len(X))
         layout = self._layout(known_layout, X.shape[1])
         seed = seed_of(self.random_state)

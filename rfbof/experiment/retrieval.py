@@ -76,7 +76,7 @@ class SearchScorer:
         self.labels = copies.labels
         self.top = task.retrieval.top
         own = slice(len(self.labels))
-        pictures = replace(table, vectors=table.vectors[own], labels=self.labels, groups=table.groups[own])
+        pictures = replace(table, stored=table.vectors[own], labels=self.labels, groups=table.groups[own])
         # A codebook that learns from labels has seen them all, which leaves the trial nothing to hold out.
         may_hold_out = np.full(len(self.labels), not method.uses_labels)
         self.auto_filters = try_filter(pictures, method.classifier, may_hold_out).is_used

@@ -3,6 +3,7 @@
 A column with at most 256 distinct values loses nothing. Others are cut into bins of about equal population.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from rfbof.core.simd import kernel
 from rfbof.core.threads import parallel_map, slices
 
+VALUES_AT_ONCE, MOST_COLUMNS = 2**22, 512
 u64 = np.uint64
 
 
@@ -47,14 +49,19 @@ class Binned:
         return (self.cuts[feature, below].astype(np.float64) + self.cuts[feature, above - 1]) / 2
 
 
-def bin_table(table: np.ndarray) -> Binned:
-    n_rows, n_columns = table.shape
+def bin_columns(read: Callable[[slice], np.ndarray], n_rows: int, n_columns: int) -> Binned:
+    """`read` gives some columns of the table."""
     ranks = np.empty((n_columns, n_rows), np.uint8)
     cuts = np.empty((n_columns, min(n_rows, 255)), np.float32)
 
     def bin_some(some: slice) -> None:
-        columns = np.ascontiguousarray(table[:, some].T, np.float32)
+        columns = np.ascontiguousarray(read(some).T, np.float32)
         _bin_columns(columns, np.sort(columns), cuts[some], ranks[some])
 
-    parallel_map(bin_some, slices(n_columns, 512))
+    at_once = min(max(VALUES_AT_ONCE // n_rows, 1), MOST_COLUMNS)
+    parallel_map(bin_some, slices(n_columns, at_once), "ranking", "part")
     return Binned(ranks.T, cuts)
+
+
+def bin_table(table: np.ndarray) -> Binned:
+    return bin_columns(lambda some: table[:, some], *table.shape)

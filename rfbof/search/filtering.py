@@ -93,7 +93,7 @@ class _Trial:
             probabilities = np.zeros((len(queries), table.n_classes))
             if len(known) > 1:
                 groups = number_groups(table.groups[rows].tolist())
-                rest = replace(table, vectors=table.vectors[rows], labels=labels, groups=groups, n_classes=len(known))
+                rest = replace(table, stored=table.vectors[rows], labels=labels, groups=groups, n_classes=len(known))
                 probabilities[:, known] = settings.fit(rest).probabilities(table.vectors[queries])
             for query, own in zip(queries.tolist(), probabilities, strict=True):
                 is_right = own.any() and own.argmax() == table.labels[query]
