@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rfbof.core.cache import Cache
+from rfbof.core.cache import Cache, digest
+from rfbof.core.checkpoints import Checkpoints
+from rfbof.core.cluster import use_scheduler
 from rfbof.core.threads import use_jobs
 from rfbof.data.names import TEST, TRAIN
 from rfbof.data.opening import DatasetSettings, locate, open_dataset
-from rfbof.data.screening import distinct
+from rfbof.data.screening import content_key, despite_vanishing, distinct
 from rfbof.data.summary import announce_dataset
 from rfbof.methods.answers import Answers
 from rfbof.methods.config_file import ConfigSource
@@ -30,6 +32,7 @@ def train(
     method: str | None = None,
     overrides: Sequence[str] = (),
     jobs: int | None = None,
+    scheduler: str | None = None,
     skip_unreadable: bool = False,
     estimate: bool = True,
     csv: str | os.PathLike[str] | None = None,
@@ -40,7 +43,7 @@ def train(
     image_folder: str | os.PathLike[str] | None = None,
     class_folders: str | None = None,
 ) -> Model:
-    """Fit a classifier on labelled pictures, as `rfbof train` does.
+    """Fit a classifier on labelled pictures, as `rfbof train` does. A call that was stopped resumes from the cache.
 
     Parameters
     ----------
@@ -57,6 +60,8 @@ def train(
         Changes of the form "KEY=VALUE", as for `--set`.
     jobs : int, optional
         Threads to use. The default is every core, and -2 is all but one.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then describe the pictures. The model is the same.
     skip_unreadable : bool, default=False
         Leave out pictures that cannot be read, instead of stopping.
     estimate : bool, default=True
@@ -95,21 +100,29 @@ def train(
     outputs.check_nothing_is_lost(dataset, whole)
     settings.check_ready()
     announce_dataset(whole, whole.with_role(TRAIN))
-    with use_jobs(jobs):
+    look_alikes = not source or source.look_alikes is not False
+    holding: Holding = "everything" if outputs.are_wanted else "enough" if estimate else "nothing"
+
+    def fit() -> Model:
         pictures = distinct(whole).with_role(TRAIN)
         pictures = pictures.keep(pictures.by_class(pictures.examples))
-        look_alikes = not source or source.look_alikes is not False
+        settings.check_size(len(pictures.examples), len(pictures.classes))
         grouped = prepare(pictures, look_alikes, settings.pictures, Cache(), skip_unreadable=skip_unreadable)
         pictures = grouped.dataset
 
-        holding: Holding = "everything" if outputs.are_wanted else "enough" if estimate else "nothing"
-        trained = train_model(settings, labelled_pictures(pictures, pictures.examples, seed), pictures.classes, holding)
+        labelled = labelled_pictures(pictures, pictures.examples, seed)
+        checkpoints = Checkpoints(digest(content_key(pictures), settings, seed))
+        with checkpoints.until_done():
+            trained = train_model(settings, labelled, pictures.classes, holding, checkpoints)
         digests = tuple(example.digest for example in pictures.examples)
         model = trained.model.model_copy(update={"training_digests": digests, "gallery": grouped.gallery})
         if outputs.are_wanted:
             answers = Answers.of(pictures, model.classes, trained.held_out)
             outputs.write(training_review(model, answers, grouped.found))
-    return model
+        return model
+
+    with use_jobs(jobs), use_scheduler(scheduler):
+        return despite_vanishing(fit, skip_unreadable=skip_unreadable)
 
 
 def evaluate(

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from rfbof.core.cache import digest
+from rfbof.data.screening import despite_vanishing
 from rfbof.experiment.gather import gather
 from rfbof.experiment.plan import load_plan
 from rfbof.experiment.results import check_folder, write_files
@@ -70,7 +72,8 @@ def run(
     plan = load_plan(config, overrides, allow_code=allow_code)
     folder = Path(out) if out else default_folder(plan.name, overrides)
     check_folder(folder)
-    results = gather(run_plan(plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable))
+    job = partial(run_plan, plan, jobs=jobs, fresh=fresh, scheduler=scheduler, skip_unreadable=skip_unreadable)
+    results = gather(despite_vanishing(job, skip_unreadable=skip_unreadable))
     report = Report(results, folder)
     write_files(folder, {**results.files(), **report.files()})
     return report

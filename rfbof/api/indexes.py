@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from rfbof.core.cluster import use_scheduler
 from rfbof.core.errors import RfbofError
 from rfbof.core.schema import explained
 from rfbof.core.storage import check_destination
@@ -15,6 +16,7 @@ from rfbof.methods.config_file import ConfigSource
 from rfbof.methods.presets import Choice, choose
 from rfbof.search.describer import Plan
 from rfbof.search.duplicates import Duplicates, group_copies
+from rfbof.search.fitting import MOST_CLASSES, MOST_ROWS
 from rfbof.search.index import Index, load_index
 from rfbof.search.indexing import Update, sole_writer, update_index
 from rfbof.search.settings import RetrievalSettings
@@ -49,6 +51,7 @@ def build_index(
     method: str | None = None,
     overrides: Sequence[str] = (),
     jobs: int | None = None,
+    scheduler: str | None = None,
     fresh: bool = False,
     image_column: str | None = None,
     label_column: str | None = None,
@@ -64,7 +67,7 @@ def build_index(
         A folder, with or without classes, a label file, or a dataset's name.
     path : str or path-like
         The index's file. One that is there is updated, and keeps its method unless another is given.
-    preset, config, method, overrides, jobs
+    preset, config, method, overrides, jobs, scheduler
         As for `train`.
     fresh : bool, default=False
         Start again instead of updating. Without it, an update that would drop most of the pictures is refused.
@@ -96,12 +99,13 @@ def build_index(
     )
     choice = choose("index", preset, config, method, overrides, place)
     plan = _plan(choice)
-    with use_jobs(jobs), sole_writer(path.resolve()):
+    with use_jobs(jobs), use_scheduler(scheduler), sole_writer(path.resolve()):
         pictures = open_dataset(choice.dataset, choice.folder)
         announce_dataset(pictures, pictures)
         old = load_index(path) if not fresh and path.exists() and path.stat().st_size else None
         if old and not (preset or config or method):
             plan = _overridden(old.describer.plan, plan, overrides, path)
+        plan.method.check_size(min(len(pictures.examples), MOST_ROWS), len(pictures.classes[:MOST_CLASSES]))
         return update_index(path, pictures, plan, old)
 
 

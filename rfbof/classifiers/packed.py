@@ -100,7 +100,7 @@ class _Kept(NamedTuple):
 
 
 class PackedTable:
-    """Its runs are `put` in any order, and then it is only read."""
+    """Its runs are set in any order, and then it is only read."""
 
     def __init__(self, n_rows: int, layout: Sequence[Block]) -> None:
         self.shape = n_rows, layout_width(layout)
@@ -133,7 +133,7 @@ class PackedTable:
             self._file.flush()
         return offset
 
-    def put(self, rows: slice, run: PackedRun) -> None:
+    def __setitem__(self, rows: slice, run: PackedRun) -> None:
         size = len(run.content)
         # The first run stands for all, so that too small a disk is found at the start.
         if not self._runs and (excess := size * len(self) / (rows.stop - rows.start) - MEMORY_BYTES) > 0:

@@ -24,11 +24,13 @@ jobs_option = click.option(
     "--jobs", "-j", type=int, help="Threads to use. The default is every core, and -2 is all but one."
 )
 set_option = click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a config key.")
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 skip_option = click.option("--skip-unreadable", is_flag=True, help="Leave out pictures that cannot be read.")
 
 
 def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        scheduler_option,
         jobs_option,
         set_option,
         click.option("--method", metavar="NAME", help="A method of the config, or kmeans, oob, tn, vlad or global."),

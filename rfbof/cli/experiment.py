@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rfbof.cli.common import PATH, Command, jobs_option, note, set_option, skip_option
+from rfbof.cli.common import PATH, Command, jobs_option, note, scheduler_option, set_option, skip_option
 from rfbof.core.errors import RfbofError, suggest
 
 
@@ -16,7 +16,7 @@ from rfbof.core.errors import RfbofError, suggest
 @click.option("--out", type=PATH, metavar="DIR", help="Where results go. The default is results/<config's name>.")
 @jobs_option
 @click.option("--fresh", is_flag=True, help="Compute everything, even what is cached.")
-@click.option("--scheduler", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
+@scheduler_option
 @skip_option
 @click.option("--allow-code", is_flag=True, help="Run the Python code that the config names.")
 def run(config: str, **options: Any) -> None:

@@ -21,6 +21,7 @@ from rfbof.descriptors.part import Description, Evidence, Part, PartSettings
 from rfbof.descriptors.picture import Picture
 from rfbof.descriptors.sampling import Sampling
 from rfbof.descriptors.training_set import TrainingSet
+from rfbof.forest.grow import check_forest
 
 MAX_VECTOR_LENGTH = 2**24
 u64 = np.uint64
@@ -164,6 +165,10 @@ class CodebookSettings(PartSettings):
     @property
     def recipe(self) -> VocabularyRecipe:
         return VocabularyRecipe(self.descriptors, self.uses_distances, self.vocabulary_settings())
+
+    def check_size(self, n_rows: int) -> None:
+        if isinstance(forest := self.vocabulary_settings(), TreeSettings):
+            check_forest(forest.trees, n_rows, forest.depth, forest.min_leaf)
 
     def samplings(self) -> list[Sampling]:
         return [self.descriptors.only(Sampling)]

@@ -34,7 +34,7 @@ class Bagging(Record):
 
     in_bag: InBag
     by_image: bool
-    starts: Ints1D  # Each bag's group, or the first of its sampled rows.
+    starts: Ints1D  # Each bag's group, or the first of its sampled rows, which is -1 if it has none.
     quota: int
     seed: int
 
@@ -42,6 +42,8 @@ class Bagging(Record):
         start = int(self.starts[bag_number])
         if self.by_image:
             return leaves.votes(np.flatnonzero(self.in_bag.between(start, start + 1) == 0))
+        if start < 0:
+            return leaves.votes()
         rows = pick_rows(leaves.n_rows, self.quota, self.seed, bag_number)
         return leaves.oob_votes(self.in_bag.between(start, start + len(rows)), rows)
 
@@ -130,8 +132,12 @@ class TreeSettings(VocabularySettings):
                 seed=derive_seed(training.seed, "descriptor forest"),
                 groups=for_each_row(training.groups) if by_image else None,
             )
-        starts = training.groups if by_image else sample.counts.cumsum() - sample.counts
-        # A bag with no descriptors may have a group past the last one drawn. It has no votes to withhold.
-        starts = np.where(sample.counts > 0, starts, 0).astype(np.int32)
+        has_rows = sample.counts > 0
+        if by_image:
+            # No tree saw a group that gave no rows, so any other group's judges will do for it.
+            drawable = training.groups[has_rows]
+            starts = np.where(np.isin(training.groups, drawable), training.groups, drawable[0]).astype(np.int32)
+        else:
+            starts = np.where(has_rows, sample.counts.cumsum() - sample.counts, -1).astype(np.int32)
         bagging = Bagging(in_bag=in_bag, by_image=by_image, starts=starts, quota=sample.quota, seed=training.seed)
         return Vocabulary(trees=trees, bagging=bagging)

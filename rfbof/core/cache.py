@@ -97,14 +97,14 @@ class Cache:
     not_before: float = 0
     folder: Path = field(default_factory=lambda: cache_folder() / "units")
 
-    def _path(self, kind: type[Record], key: Any) -> Path:
+    def path_of(self, kind: type[Record], key: Any) -> Path:
         outside = [_outside_code(one) for one in registered_kinds() if not one.__module__.startswith("rfbof.")]
         return self.folder / f"{digest(CODE_DIGEST, outside, key)}.{kind.__name__.lower()}.rfbof"
 
     def get(self, kind: type[Cached], key: Any) -> Cached | None:
         if self.fresh:
             return None
-        path = self._path(kind, key)
+        path = self.path_of(kind, key)
         with suppress(RfbofError, OSError):  # Missing, damaged or just evicted: it is computed again.
             if path.stat().st_mtime < self.not_before:
                 return None
@@ -116,7 +116,7 @@ class Cache:
 
     def put(self, key: Any, result: Record) -> None:
         try:
-            save_record(result, self._path(type(result), key))
+            save_record(result, self.path_of(type(result), key), is_precious=False)
         except OSError as error:
             warn(
                 f"Finished work cannot be kept in {self.folder} ({error.strerror}). Set RFBOF_CACHE to another folder."
@@ -127,7 +127,7 @@ class Cache:
         self.put(key, result)
         with _counting, suppress(OSError):
             if self.folder in _bytes_used:
-                _bytes_used[self.folder] += self._path(type(result), key).stat().st_size
+                _bytes_used[self.folder] += self.path_of(type(result), key).stat().st_size
             else:
                 _bytes_used[self.folder] = sum(size for _, size in self.entries())
             if _bytes_used[self.folder] > (limit := size_limit()):

@@ -72,8 +72,8 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only once every byte is on the disk."""
+def replacing(path: Path, *, is_precious: bool = True) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only once whole: on the disk itself, if it cannot be made again."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(path.parent)
@@ -84,7 +84,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 shutil.copymode(path, partial)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if is_precious:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

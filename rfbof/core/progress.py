@@ -1,5 +1,6 @@
 """Notes, progress bars and seconds for each step. All are off unless a caller asks for them."""
 
+import io
 import sys
 import threading
 import time
@@ -13,6 +14,8 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 
+LOG_SECONDS = 10  # Between lines of progress, where stderr is not a terminal.
+
 _visible = ContextVar("visible", default=False)
 _announced: list[set[str]] = []  # Not a context variable, since pool threads announce too.
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
@@ -24,6 +27,22 @@ class Bar(tqdm):
     monitor_interval = 0
 
 
+class LogLines(Bar):
+    """Whichever step is running writes a plain line, once nothing has been said of progress for a while."""
+
+    written_at = 0.0
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"file": io.StringIO(), "unit_scale": False})
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None and self.n and time.monotonic() - LogLines.written_at >= LOG_SECONDS:
+            LogLines.written_at = time.monotonic()
+            done = "{n:,} of {total:,} {unit}s, {remaining} left" if self.total else "{unit} {n:,}"
+            print(self.format_meter(**self.format_dict | {"bar_format": "{desc}: " + done}), file=sys.stderr)
+        return True
+
+
 Bar.set_lock(threading.RLock())
 
 
@@ -32,6 +51,7 @@ def show_progress() -> Iterator[None]:
     """Write notes and progress bars to stderr inside the block."""
     token = _visible.set(True)
     _announced.append(set())
+    LogLines.written_at = time.monotonic()
     try:
         yield
     finally:
@@ -56,19 +76,11 @@ def announce_once(message: str) -> None:
 
 
 def bar(title: str, total: int | None, unit: str, *, overall: bool = False, **options: Any) -> Bar:
-    """A bar with the time remaining. A log file gets only the `overall` one, and seldom."""
-    is_terminal = sys.stderr.isatty()
-    is_shown = _visible.get() and (is_terminal or overall)
-    options.setdefault("delay", 0 if overall else 0.5)
-    return Bar(
-        desc=title,
-        total=total,
-        unit=unit,
-        leave=overall,
-        mininterval=0.1 if is_terminal else 10,
-        disable=not is_shown,
-        **options,
-    )
+    """A bar with the time remaining. An `overall` one appears at once, and stays."""
+    options |= {"desc": title, "total": total, "unit": unit, "miniters": 1, "disable": not _visible.get()}
+    if not sys.stderr.isatty():
+        return LogLines(leave=False, **options)
+    return Bar(leave=overall, **{"delay": 0 if overall else 0.5} | options)
 
 
 def track(items: Iterable[Item], title: str, total: int, unit: str = "image") -> Iterable[Item]:

@@ -162,6 +162,7 @@ Ints2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.int32, 2)
 Halves3D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float16, 3))]
 Floats1D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 1))]
 Floats2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float32, 2))]
+Doubles2D = Annotated[np.ndarray, AfterValidator(partial(_check_array, np.float64, 2))]
 
 
 def within(array: np.ndarray, stop: int) -> bool:

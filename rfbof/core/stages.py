@@ -87,6 +87,10 @@ class Memory:
         self._results: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets one that keeps nothing."""
+        return Memory, (0,)
+
     def _size(self, result: Any) -> int:
         return 0 if self._limit is None else result.nbytes
 

@@ -107,8 +107,8 @@ def write_record(record: Record, file: IO[bytes]) -> None:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def save_record(record: Record, path: Path) -> None:
-    with replacing(path) as file:
+def save_record(record: Record, path: Path, *, is_precious: bool = True) -> None:
+    with replacing(path, is_precious=is_precious) as file:
         write_record(record, file)
 
 

@@ -3,17 +3,20 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
-from rfbof.core.cache import Cache
+from rfbof.core.cache import Cache, digest
 from rfbof.core.errors import RfbofError, bullets, warn
 from rfbof.core.schema import Record
 from rfbof.core.threads import parallel_map, slices
 from rfbof.data.datasets import Dataset, Example
-from rfbof.data.images import unreadable_images
+from rfbof.data.images import UnreadableImage, unreadable_images
+
+Result = TypeVar("Result")
 
 FILES_PER_TASK = 128
 
@@ -26,8 +29,8 @@ def file_digest(path: str | os.PathLike[str]) -> str:
     """A digest of the file's bytes, or nothing where it has none."""
     try:
         with Path(path).open("rb", buffering=0) as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:24]
-            return digest if file.tell() else ""
+            found = hashlib.file_digest(file, "sha256").hexdigest()[:24]
+            return found if file.tell() else ""
     except (OSError, ValueError):
         return ""
 
@@ -47,14 +50,39 @@ def with_digests(dataset: Dataset) -> Dataset:
         pairs = zip(dataset.examples[some], paths[some], strict=True)
         return [example._replace(stamp=file_stamp(path), digest=file_digest(path)) for example, path in pairs]
 
-    return dataset.keep(chain.from_iterable(parallel_map(identify, slices(len(paths), FILES_PER_TASK))))
+    runs = slices(len(paths), FILES_PER_TASK)
+    return dataset.keep(chain.from_iterable(parallel_map(identify, runs, "reading", "part")))
 
 
 def check_unchanged(dataset: Dataset, examples: Sequence[Example]) -> None:
     """Before work is kept under the pictures' digests. They may no longer be what it was made from."""
     for example, path in zip(examples, dataset.paths(examples), strict=True):
         if file_stamp(path) != example.stamp:
+            if not os.path.lexists(path):
+                raise UnreadableImage(f"{path} cannot be read: there is no such file.")
             raise RfbofError(f"{path} changed while it was in use. Run the command again; earlier work is kept.")
+
+
+def content_key(dataset: Dataset) -> str:
+    """For checkpoints. With the stamps in it, work on a file that changed meanwhile is never found again."""
+    return digest(dataset.classes, dataset.examples)
+
+
+def despite_vanishing(job: Callable[[], Result], *, skip_unreadable: bool) -> Result:
+    """`job` checks its pictures first. If one becomes unreadable later, starting again leaves it out of everything."""
+    reasons: set[str] = set()
+    while True:
+        try:
+            return job()
+        except UnreadableImage as error:
+            if not skip_unreadable:
+                raise UnreadableImage(
+                    f"{error} It could at the start. Restore it, or pass --skip-unreadable."
+                ) from error
+            if str(error) in reasons:  # It passes the check and then fails, every time.
+                raise
+            reasons.add(str(error))
+            warn(f"{error} Starting again without it.")
 
 
 def without_unreadable(dataset: Dataset, problems: Mapping[int, str], *, skip: bool) -> Dataset:

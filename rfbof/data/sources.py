@@ -19,6 +19,15 @@ class FileContent:
 
     content: bytes
     name: str | None
+    problem: str = ""  # Why a file had no content to give.
+
+    @classmethod
+    def of(cls, path: str) -> "FileContent":
+        try:
+            with _open_path(path) as file:
+                return cls(file.read(), path)
+        except (OSError, ValueError) as error:
+            return cls(b"", path, getattr(error, "strerror", None) or str(error))
 
 
 Source = str | os.PathLike[str] | bytes | BinaryIO | FileContent | np.ndarray | Image.Image
@@ -63,14 +72,18 @@ def source_name(source: Source, position: int | None = None) -> str:
 def open_source(source: Source) -> BinaryIO | None:
     """The file behind a source, if it has one."""
     if isinstance(source, FileContent):
+        if source.problem:
+            raise ValueError(source.problem)
         return io.BytesIO(source.content)
     if isinstance(source, Image.Image):
         # Pillow scrambles an uncompressed TIFF with an orientation when it loads one by path.
         is_unloaded_tiff = source.format == "TIFF" and getattr(source, "tile", None) and not source.tell()
         name = getattr(source, "filename", "")
         return Path(name).open("rb") if is_unloaded_tiff and name else None
-    if (name := path_of(source)) is None:
-        return None
+    return None if (name := path_of(source)) is None else _open_path(name)
+
+
+def _open_path(name: str) -> BinaryIO:
     path = Path(name)
     if not path.is_file():
         raise ValueError("it is a folder" if path.is_dir() else "there is no such file")

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import SerializeAsAny
 
 from rfbof.core.schema import Positive, Record, Settings
+from rfbof.core.user_code import NamesCode
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.extractor import Extractor
 from rfbof.descriptors.layout import Block
@@ -58,6 +59,15 @@ class PartSettings(Settings):
     def check_ready(self) -> None:
         for extractor in self.extractors():
             extractor.check_ready()
+
+    def check_size(self, n_rows: int) -> None:
+        """Raise now if learning from so many pictures cannot fit."""
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether it calls no code from outside the package, and so does the same in a new process."""
+        kinds = [type(self), *map(type, self.extractors())]
+        return all(kind.__module__.startswith("rfbof.") and not issubclass(kind, NamesCode) for kind in kinds)
 
     def samplings(self) -> list[Sampling]:
         """The samples of descriptors that `learn` will ask for."""

@@ -16,6 +16,7 @@ from rfbof.descriptors.extractor import Extractor
 from rfbof.descriptors.kinds import DEFAULT_EXTRACTOR, EXTRACTORS
 
 MAX_ROWS = 2**31 - 1
+LEAST_BAGS, LEAST_QUOTA = 2000, 16
 
 
 class Extraction(Settings):
@@ -52,11 +53,20 @@ class Sampling(Extraction):
     def unread(self) -> dict[str, str]:
         return {"max_sample": "with `sample: all`"} if self.sample == "all" else {}
 
+    def _n_sampled(self, n_bags: int) -> int:
+        """Describing a picture for the sake of a few descriptors is a waste, so a large set gives only some bags."""
+        if self.sample == "all":
+            return n_bags
+        return min(n_bags, max(LEAST_BAGS, self.max_sample // min(self.sample, LEAST_QUOTA)))
+
     def quota(self, n_bags: int) -> int:
-        """Descriptors to take from each bag."""
+        """Descriptors to take from each bag that is sampled."""
         if self.sample == "all":
             return MAX_ROWS
-        return max(1, min(self.sample, self.max_sample // n_bags))
+        return max(1, min(self.sample, self.max_sample // self._n_sampled(n_bags)))
+
+    def is_sampled(self, n_bags: int, seed: int) -> np.ndarray:
+        return generator(seed, "bags").permutation(n_bags) < self._n_sampled(n_bags)
 
 
 class Draw(NamedTuple):
@@ -95,11 +105,13 @@ def _stack(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts, out=aligned_empty(shape, dtype))
 
 
-def join_draws(draws: Sequence[Draw]) -> Sample:
+def join_draws(draws: Sequence[Draw], is_sampled: np.ndarray) -> Sample:
+    """There is a draw for each bag that `is_sampled`."""
     widths = {draw.rows.shape[1] for draw in draws}
     if len(widths) > 1:
         raise RfbofError(f"The bags' descriptors have different lengths: {sorted(widths)}.")
-    counts = np.array([len(draw.rows) for draw in draws])
+    counts = np.zeros(len(is_sampled), np.intp)
+    counts[is_sampled] = [len(draw.rows) for draw in draws]
     if not counts.any():
         raise RfbofError(
             f"The {len(draws)} training images give 0 descriptors: they are blank, or too small for the patches. "

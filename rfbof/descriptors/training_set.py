@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfbof.core.progress import timed
+from rfbof.core.limits import check_memory
+from rfbof.core.progress import bar, timed
 from rfbof.core.stages import Memory, Store, Subject, shared
-from rfbof.core.threads import parallel_map
 from rfbof.data.groups import number_groups
 from rfbof.data.images import Reader, Reading
+from rfbof.data.passes import map_pictures
 from rfbof.data.sources import Source
 from rfbof.descriptors.extractor import bag_of
 from rfbof.descriptors.picture import Picture
@@ -32,10 +33,33 @@ class LabelledPictures:
     key: str = ""
     root: str = ""
 
-    def subset(self, rows: np.ndarray) -> "LabelledPictures":
+    def subset(self, rows: np.ndarray, key: str = "") -> "LabelledPictures":
         images = [self.images[row] for row in rows.tolist()]
         groups = number_groups(self.groups[rows].tolist())
-        return LabelledPictures(images, self.labels[rows], groups, self.n_classes, self.seed, root=self.root)
+        return LabelledPictures(images, self.labels[rows], groups, self.n_classes, self.seed, key, self.root)
+
+
+@dataclass(frozen=True)
+class _Drawer:
+    """Takes one picture's share of each sample, by its training rows."""
+
+    reading: Reading
+    memory: Memory | None
+    seed: int
+    n_pictures: int
+    quotas: dict[Sampling, int]
+    is_sampled: dict[Sampling, np.ndarray]
+
+    def __call__(self, number: int, image: Source) -> dict[tuple[Sampling, int], Draw]:
+        reader = Reader(image, number)
+        views = [Picture(reader, self.reading, self.memory, is_mirrored=flag) for flag in (False, True)]
+        draws = {}
+        for sampling, mask in self.is_sampled.items():
+            for row, view in zip(range(number, len(mask), self.n_pictures), views, strict=False):
+                if mask[row]:
+                    bag = bag_of(view, sampling.extractor)
+                    draws[sampling, row] = draw_from(bag, self.quotas[sampling], self.seed, row)
+        return draws
 
 
 class TrainingSet(Subject):
@@ -71,24 +95,28 @@ class TrainingSet(Subject):
     def sample(self, sampling: Sampling) -> Sample:
         return self._samples()[sampling]
 
-    def _draw(self, number: int) -> dict[tuple[Sampling, int], Draw]:
-        reader = Reader(self.images[number], number)
-        draws = {}
-        for row in rows_of(number, len(self.images), self.mirror):
-            picture = Picture(reader, self.reading, self.memory, is_mirrored=row != number)
-            for sampling in self.samplings:
-                bag = bag_of(picture, sampling.extractor)
-                draws[sampling, row] = draw_from(bag, self.quota(sampling), self.seed, row)
-        return draws
-
     @shared
     def _samples(self) -> dict[Sampling, Sample]:
-        with timed("sample"):
-            by_picture = parallel_map(self._draw, range(len(self.images)), "sampling")
+        is_sampled = {one: one.is_sampled(len(self.labels), self.seed) for one in self.samplings}
+        quotas = {one: self.quota(one) for one in self.samplings}
+        drawer = _Drawer(self.reading, self.memory, self.seed, len(self.images), quotas, is_sampled)
+        numbers = np.unique(np.flatnonzero(np.any(list(is_sampled.values()), axis=0)) % len(self.images)).tolist()
+        drawn: dict[tuple[Sampling, int], Draw] = {}
+        done = size = 0
+        with timed("sample"), bar("sampling", len(numbers), "image") as progress:
+            for batch in map_pictures(drawer, [self.images[number] for number in numbers], numbers):
+                for draws in batch:
+                    drawn |= draws
+                    size += sum(draw.rows.nbytes for draw in draws.values())
+                done += len(batch)
+                # Joining copies it. Half of a forecast allows for first pictures that are larger than the rest.
+                need = max(2 * size, size * len(numbers) / done)
+                check_memory(need, "The sample of descriptors", "Lower descriptors.sample or descriptors.max_sample.")
+                progress.update(len(batch))
             samples = {}
-            for sampling in self.samplings:
-                draws = [by_picture[row % len(self.images)].pop((sampling, row)) for row in range(len(self.labels))]
-                samples[sampling] = join_draws(draws)
+            for sampling, mask in is_sampled.items():
+                own = [drawn.pop((sampling, row)) for row in np.flatnonzero(mask).tolist()]
+                samples[sampling] = join_draws(own, mask)
             return samples
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rfbof.core.cache import Cache, size_limit
-from rfbof.core.cluster import map_on_cluster
+from rfbof.core.cluster import connect
 from rfbof.core.errors import RfbofError
 from rfbof.core.progress import record_seconds
 from rfbof.core.stages import Memory
@@ -54,8 +54,9 @@ def run_on_cluster(
 ) -> Iterator[tuple[Task, Method, Outcome]]:
     units = [(task, methods) for task in pending for methods in _by_codebook(pending[task])]
     sent = [(task.for_any_folder(), methods, fresh, jobs or 1) for task, methods in units]
-    for number, (outcomes, spent) in map_on_cluster(_work, sent, address):
-        for name, value in spent.items():
-            seconds[name] += value
-        for method, outcome in outcomes:
-            yield units[number][0], method, outcome
+    with connect(address) as cluster:
+        for number, (outcomes, spent) in cluster.as_finished(_work, sent):
+            for name, value in spent.items():
+                seconds[name] += value
+            for method, outcome in outcomes:
+                yield units[number][0], method, outcome

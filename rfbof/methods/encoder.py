@@ -45,6 +45,10 @@ class Encoder(Record):
         vector = np.concatenate([one.vector for one in described], dtype=np.float32)
         return Description(vector, all(one.is_blank for one in described))
 
+    @property
+    def is_self_contained(self) -> bool:
+        return all(part.settings.is_self_contained for part in self.parts.values())
+
     def check_ready(self) -> None:
         for part in self.parts.values():
             part.settings.check_ready()

@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
 from rfbof.core.errors import warn
-from rfbof.core.progress import timed
+from rfbof.core.progress import track
 from rfbof.core.stages import Memory
-from rfbof.core.threads import job_count, parallel_map
 from rfbof.data.images import Reader, UnreadableImage
-from rfbof.data.sources import Source, as_source, source_name
+from rfbof.data.passes import map_pictures
+from rfbof.data.sources import Source, as_source, path_of, source_name
 from rfbof.descriptors.part import Description
 from rfbof.descriptors.picture import Picture
 from rfbof.descriptors.training_set import rows_of
 from rfbof.methods.encoder import Encoder
 
 Result = TypeVar("Result")
-
-PICTURES_PER_THREAD = 64  # In a batch. Threads wait for each other at its end.
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,21 @@ def _warn_blank(name: str) -> None:
     warn(f"{name} is blank, tiny or very thin, so there is nothing in it to describe.")
 
 
+def _encode_new(
+    encoders: Sequence[Encoder],
+    memory: Memory | None,
+    extra: Callable[[Reader], Any] | None,
+    number: int,
+    image: Source,
+) -> Encoded:
+    reader = Reader(image, number)
+    try:
+        descriptions = _describe(encoders, reader, memory)
+        return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None)
+    except UnreadableImage as error:
+        return Encoded(reader.name, [], error)
+
+
 def encode_batches(
     encoders: Sequence[Encoder],
     images: Iterable[Source],
@@ -61,22 +75,63 @@ def encode_batches(
 
     If `strict`, an unreadable picture raises its error. `extra` takes something more from each decoded picture.
     """
-
-    def encode(numbered: tuple[int, Source]) -> Encoded:
-        reader = Reader(numbered[1], numbered[0])
-        try:
-            descriptions = _describe(encoders, reader, memory)
-            return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None)
-        except UnreadableImage as error:
-            if strict:
-                raise
-            return Encoded(reader.name, [], error)
-
-    numbered = enumerate(map(as_source, images))
-    while batch := parallel_map(encode, islice(numbered, PICTURES_PER_THREAD * job_count())):
+    is_list_of_paths = isinstance(images, list) and all(map(path_of, images))
+    batches = map_pictures(
+        partial(_encode_new, encoders, memory, extra),
+        images if is_list_of_paths else map(as_source, images),
+        values_each=sum(encoder.width for encoder in encoders),
+        may_have_help=not extra and all(encoder.is_self_contained for encoder in encoders),
+    )
+    for batch in batches:
         for encoded in batch:
+            if strict and encoded.error:
+                raise encoded.error
             if any(description.is_blank for description in encoded.descriptions):
                 _warn_blank(encoded.name)
+        yield batch
+
+
+def _encode_rows(
+    encoders: Sequence[Encoder],
+    memory: Memory | None,
+    n_pictures: int,
+    training: bool,
+    mirror: bool,
+    number: int,
+    image: Source,
+) -> list[list[Description]]:
+    reader = Reader(image, number)
+    rows = rows_of(number, n_pictures, mirror)
+    return [_describe(encoders, reader, memory, row != number, row if training else None) for row in rows]
+
+
+def encode_rows(
+    encoders: Sequence[Encoder],
+    images: Sequence[Source],
+    numbers: Sequence[int],
+    memory: Memory | None = None,
+    *,
+    training: bool = False,
+    mirror: bool = False,
+    names: Sequence[str] | None = None,
+) -> Iterator[list[list[list[Description]]]]:
+    """In batches, the descriptions of the pictures with these `numbers`: by picture, then mirroring, then encoder.
+
+    With `training`, the `images` are those that the encoders learned from, in order. `names` replace the pictures' own
+    in a warning.
+    """
+    batches = map_pictures(
+        partial(_encode_rows, encoders, memory, len(images), training, mirror),
+        [images[number] for number in numbers],
+        numbers,
+        values_each=(1 + mirror) * sum(encoder.width for encoder in encoders),
+        may_have_help=all(encoder.is_self_contained for encoder in encoders),
+    )
+    remaining = iter(numbers)
+    for batch in batches:
+        for views, number in zip(batch, remaining, strict=False):
+            if any(description.is_blank for view in views for description in view):
+                _warn_blank(names[number] if names else source_name(images[number], number))
         yield batch
 
 
@@ -86,32 +141,15 @@ def encode_tables(
     memory: Memory | None = None,
     *,
     training: bool = False,
-    mirror: bool = False,
     names: Sequence[str] | None = None,
 ) -> list[np.ndarray]:
-    """A (rows, width) float32 table from each encoder.
-
-    With `training`, these are the pictures that the encoders learned from, in order. With `mirror`, a row for each
-    mirrored picture follows the others. `names` replace the pictures' own in a warning.
-    """
-    n_rows = 2 * len(images) if mirror else len(images)
-    tables = [np.empty((n_rows, encoder.width), np.float32) for encoder in encoders]
-
-    def fill(number: int) -> bool:
-        """Returns whether the picture is blank."""
-        reader = Reader(images[number], number)
-        is_blank = False
-        for row in rows_of(number, len(images), mirror):
-            descriptions = _describe(encoders, reader, memory, is_mirrored=row != number, row=row if training else None)
-            for table, description in zip(tables, descriptions, strict=True):
-                table[row] = description.vector
-                is_blank |= description.is_blank
-        return is_blank
-
-    with timed("describe and pool"):
-        are_blank = parallel_map(fill, range(len(images)), "pooling")
-    for number in np.flatnonzero(are_blank).tolist():
-        _warn_blank(names[number] if names else source_name(images[number], number))
+    """An (images, width) float32 table from each encoder. The options are those of `encode_rows`."""
+    tables = [np.empty((len(images), encoder.width), np.float32) for encoder in encoders]
+    batches = encode_rows(encoders, images, range(len(images)), memory, training=training, names=names)
+    described = track(chain.from_iterable(batches), "describing", len(images))
+    for row, (descriptions,) in enumerate(described):
+        for table, description in zip(tables, descriptions, strict=True):
+            table[row] = description.vector
     return tables
 
 

@@ -15,6 +15,7 @@ from pydantic import model_validator
 
 from rfbof.codebooks.lloyd import fit_words
 from rfbof.codebooks.vocabulary import Vocabulary
+from rfbof.core.cluster import use_scheduler
 from rfbof.core.errors import RfbofError
 from rfbof.core.schema import Floats1D, Record, require
 from rfbof.core.seeds import generator
@@ -130,7 +131,8 @@ def _learn_signature(greys: Sequence[np.ndarray]) -> tuple[Encoder | None, np.nd
     features = resolve_method(SIGNATURE_METHOD).features
     pictures = LabelledPictures(greys, np.zeros(len(greys), int), np.arange(len(greys)), n_classes=1, seed=0)
     try:
-        encoder = learn_encoders([features], pictures)[features]
+        with use_scheduler(None):  # These few are already here.
+            encoder = learn_encoders([features], pictures)[features]
     except RfbofError:  # Fewer descriptors than words.
         return None, np.zeros(SIGNATURE_WIDTH, np.float32)
 

@@ -113,7 +113,7 @@ class Collection(Record):
         for cell in (cell for cell, rows_in_cell in enumerate(members) if len(rows_in_cell)):
             askers, places = np.nonzero(searched == cell)
             tasks += [(cell, askers[some], places[some]) for some in slices(len(askers), 256)]
-        parallel_map(search, tasks)
+        parallel_map(search, tasks, "comparing", "part")
         rows, products = rows.reshape(len(queries), -1), products.reshape(len(queries), -1)
         order = np.argsort(-products, axis=1, kind="stable")[:, :NEIGHBOURS]
         cosines = np.take_along_axis(products, order, axis=1) / SIGNATURE_LENGTH**2
@@ -163,7 +163,8 @@ class Collection(Record):
                     counts[row] = max(counts.get(row, 0), fit.matches)
             return counts
 
-        batches = parallel_map(lambda some: [match(n) for n in range(len(queries))[some]], slices(len(queries), 32))
+        runs = slices(len(queries), 32)
+        batches = parallel_map(lambda some: [match(n) for n in range(len(queries))[some]], runs, "matching", "part")
         return [counts for batch in batches for counts in batch]
 
     def least_matches(self, matches: Sequence[dict[int, int]], labels: np.ndarray) -> np.ndarray:

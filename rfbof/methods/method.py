@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from rfbof.classifiers.kinds import DEFAULT_CLASSIFIER, AnyClassifierSettings
 from rfbof.codebooks.learning import DescriptorSettings
 from rfbof.core.errors import RfbofError
+from rfbof.core.limits import check_memory
 from rfbof.core.schema import Settings, explained
 from rfbof.data.images import PictureSettings
 from rfbof.descriptors.kinds import DEFAULT_EXTRACTOR, EXTRACTORS
@@ -59,6 +60,18 @@ class Method(Features):
     def check_ready(self) -> None:
         super().check_ready()
         self.classifier.check_ready()
+
+    def check_size(self, n_pictures: int, n_classes: int, width: int = 0) -> None:
+        """Raise if fitting cannot succeed on this machine. Until the parts are learned, the `width` is not known."""
+        n_rows = 2 * n_pictures if self.mirror else n_pictures
+        for part in self.part_settings:
+            part.check_size(n_rows)
+        self.classifier.check_size(n_rows)
+        check_memory(
+            self.classifier.memory_need(n_rows, width, n_classes),
+            f"The {self.classifier.type} classifier, on {n_rows:,} images of {n_classes:,} classes,",
+            "Use fewer images or a smaller codebook, or the classifier type: linear, which needs the least.",
+        )
 
     def as_written(self) -> dict[str, Any]:
         """The complete settings, in the form that a config gives them."""

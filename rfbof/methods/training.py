@@ -1,18 +1,22 @@
 """Training one model, with cross-validation for the estimate of its error and for its confidence."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from rfbof.classifiers.calibration import HeldOut, calibrate, class_sizes
+from rfbof.core.checkpoints import Checkpoints
 from rfbof.core.errors import abridged, counted, warn
 from rfbof.core.progress import bar
+from rfbof.core.schema import Bytes1D, Doubles2D, Record
 from rfbof.core.seeds import generator
 from rfbof.core.stages import Memory
 from rfbof.core.threads import serial_libraries
 from rfbof.data.groups import groups_by_class, random_folds
+from rfbof.data.sources import Source
 from rfbof.descriptors.training_set import LabelledPictures
 from rfbof.methods.encoding import encode_batches
 from rfbof.methods.estimate import LEARNING_RATE, Estimate, estimate_error
@@ -73,6 +77,31 @@ def _can_estimate(pictures: LabelledPictures, folds: np.ndarray, classes: Sequen
     return True
 
 
+class FoldAnswers(Record):
+    """For the pictures of one fold, from a fit without it."""
+
+    probabilities: Doubles2D
+    scores: Doubles2D
+    are_blank: Bytes1D
+
+
+def _answer(model: Model, images: Sequence[Source], memory: Memory) -> FoldAnswers:
+    probabilities, scores, are_blank = [], [], []
+    with bar("testing", len(images), "image") as progress:
+        for batch in encode_batches([model.encoder], images, memory, strict=True):
+            descriptions = [encoded.descriptions[0] for encoded in batch]
+            probabilities.append(model.classify(descriptions))
+            with serial_libraries():
+                scores.append(model.classifier.scores(np.stack([one.vector for one in descriptions])))
+            are_blank += [one.is_blank for one in descriptions]
+            progress.update(len(batch))
+    return FoldAnswers(
+        probabilities=np.vstack(probabilities, dtype=np.float64),
+        scores=np.vstack(scores, dtype=np.float64),
+        are_blank=np.array(are_blank, np.uint8),
+    )
+
+
 class _CrossValidation:
     """The raw scores and the probabilities of held-out pictures. Codebooks are refitted, since a forest sees labels."""
 
@@ -82,16 +111,9 @@ class _CrossValidation:
         self.scores = np.full((len(pictures.labels), n_classes), np.nan)
         self.probabilities = self.scores.copy()
 
-    def answer(self, model: Model, rows: np.ndarray, memory: Memory) -> None:
-        done = 0
-        for batch in encode_batches([model.encoder], self.pictures.subset(rows).images, memory, strict=True):
-            descriptions = [encoded.descriptions[0] for encoded in batch]
-            these = rows[done : done + len(batch)]
-            self.probabilities[these] = model.classify(descriptions)
-            with serial_libraries():
-                self.scores[these] = model.classifier.scores(np.stack([one.vector for one in descriptions]))
-            self.scores[these[[one.is_blank for one in descriptions]]] = np.nan
-            done += len(batch)
+    def add(self, rows: np.ndarray, answers: FoldAnswers) -> None:
+        self.probabilities[rows] = answers.probabilities
+        self.scores[rows] = np.where(answers.are_blank[:, None], np.nan, answers.scores)
 
     @property
     def answered_rows(self) -> np.ndarray:
@@ -124,7 +146,15 @@ class _CrossValidation:
         )
 
 
-def train_model(method: Method, pictures: LabelledPictures, classes: Sequence[str], holding: Holding) -> Trained:
+def train_model(
+    method: Method,
+    pictures: LabelledPictures,
+    classes: Sequence[str],
+    holding: Holding,
+    checkpoints: Checkpoints | None = None,
+) -> Trained:
+    """The `checkpoints` must be those of this method and these pictures."""
+    method.check_size(len(pictures.images), len(classes))
     folds = _deal(pictures)
     has_estimate = holding != "nothing" and _can_estimate(pictures, folds, classes)
     # A classifier calibrates itself on its training vectors. A part that saw the labels makes those look too easy.
@@ -136,13 +166,24 @@ def train_model(method: Method, pictures: LabelledPictures, classes: Sequence[st
         n_folds = _enough_folds(folds, pictures.labels)
 
     memory = Memory()
+
+    def answer_fold(is_held_out: np.ndarray, key: str) -> FoldAnswers:
+        if checkpoints and (saved := checkpoints.get(FoldAnswers, key)):
+            return saved
+        with checkpoints.until_done() if checkpoints else nullcontext():
+            model = fit_method(method, pictures.subset(np.flatnonzero(~is_held_out), key), classes, memory, checkpoints)
+            answers = _answer(model, pictures.subset(np.flatnonzero(is_held_out)).images, memory)
+        if checkpoints:
+            checkpoints.put(key, answers)
+        return answers
+
     validation = _CrossValidation(pictures, len(classes), n_folds)
     with bar("training", n_folds + 1, "fit", overall=True) as progress:
         for fold in range(n_folds):
-            model = fit_method(method, pictures.subset(np.flatnonzero(folds != fold)), classes, memory)
-            validation.answer(model, np.flatnonzero(folds == fold), memory)
+            if (is_held_out := folds == fold).any():
+                validation.add(np.flatnonzero(is_held_out), answer_fold(is_held_out, f"fold {fold}"))
             progress.update()
-        model = fit_method(method, pictures, classes, memory)
+        model = fit_method(method, pictures, classes, memory, checkpoints)
         progress.update()
     if must_recalibrate:
         model = validation.recalibrated(model, method.classifier.balanced)

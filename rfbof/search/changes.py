@@ -3,20 +3,21 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from rfbof.core.cluster import current_cluster
 from rfbof.core.progress import bar
 from rfbof.core.stages import Memory
 from rfbof.core.threads import job_count, parallel_map, slices
 from rfbof.data.datasets import Dataset
-from rfbof.data.images import Reader
+from rfbof.data.images import Reader, Reading
 from rfbof.data.screening import file_digest, file_stamp
 from rfbof.methods.encoding import encode_batches
 from rfbof.search.describer import Describer
 from rfbof.search.draft import Draft
-from rfbof.search.landmarks import STORED, detect
+from rfbof.search.landmarks import STORED, LandmarkCodebook, detect
 from rfbof.search.segments import (
     NO_CLASS,
     UNKNOWN,
@@ -30,6 +31,7 @@ from rfbof.search.segments import (
 
 MISSING = -1
 PICTURES_PER_THREAD, BYTES_PER_THREAD = 64, 50 * 10**6  # In a batch. No checkpoint comes inside one.
+MOST_PICTURES = 1024
 CLOCK_TICK_NS = 2 * 10**9  # FAT's. A file can change again within one tick and keep its times.
 
 
@@ -62,10 +64,17 @@ class Survey:
     def batches(self, numbers: np.ndarray) -> list[np.ndarray]:
         usual_size = max(1, int(self.sizes[numbers].mean())) if len(numbers) else 1
         size = job_count() * np.clip(BYTES_PER_THREAD // usual_size, 2, PICTURES_PER_THREAD)
-        return [numbers[run] for run in slices(len(numbers), min(size, 1024))]
+        return [
+            numbers[run]
+            for run in slices(len(numbers), MOST_PICTURES if current_cluster() else min(size, MOST_PICTURES))
+        ]
 
     def has_changed(self, number: int) -> bool:
         return file_stamp(self.paths[number]) != tuple(self.stamps[number].tolist())
+
+
+def _landmarks(codebook: LandmarkCodebook, reading: Reading, memory: Memory, reader: Reader) -> np.ndarray:
+    return codebook.packed(detect(reader, reading, STORED, memory))
 
 
 @dataclass
@@ -85,11 +94,6 @@ class Describing:
         digests = as_keys(self.known.whole("digests")) if self.known.parts else []
         return {digest: row for row, digest in enumerate(digests) if any(digest)}
 
-    def _landmarks(self, reader: Reader) -> np.ndarray | None:
-        if codebook := self.describer.codebook:
-            return codebook.packed(detect(reader, self.describer.encoder.reading, STORED, self.memory))
-        return None
-
     def _copied(self, rows: np.ndarray) -> dict[RowKey, np.ndarray]:
         content: dict[RowKey, np.ndarray] = {"vectors": self.known.take("vectors", rows, np.float32)}
         if self.describer.codebook:
@@ -99,7 +103,9 @@ class Describing:
     def _encoded(self, numbers: np.ndarray) -> tuple[np.ndarray, dict[RowKey, np.ndarray]]:
         """Which of the pictures can be read, and the content of those."""
         paths = [self.survey.paths[number] for number in numbers]
-        batches = encode_batches([self.describer.encoder], paths, self.memory, extra=self._landmarks)
+        encoder, codebook = self.describer.encoder, self.describer.codebook
+        extra = partial(_landmarks, codebook, encoder.reading, self.memory) if codebook else None
+        batches = encode_batches([encoder], paths, self.memory, extra=extra)
         pictures = [picture for batch in batches for picture in batch]
         self.unreadable += [str(picture.error) for picture in pictures if picture.error]
         readable = [picture for picture in pictures if not picture.error]
