@@ -1,6 +1,6 @@
 # `rfbof train --preset best`: the default's parts on a finer grid, with more words and two bands of scales.
 descriptors: {max_side: 300, step: 4, enlarge: true, sample: 5000, max_sample: 200000, root: true}
-classifier: {type: linear}
+classifier: {type: linear, hinge: true}
 methods:
   best:
     type: fusion

@@ -1,7 +1,7 @@
 # What `rfbof train` uses with no options. `shape` knows where a patch lies, which suits centred objects. `texture` and
 # `patterns` do not, which suits surfaces and scenes.
 descriptors: {max_side: 300, step: 5, sizes: [2, 4, 7, 12], enlarge: true, sample: 5000, max_sample: 30000, root: true}
-classifier: {type: linear}
+classifier: {type: linear, hinge: true}
 methods:
   default:
     type: fusion

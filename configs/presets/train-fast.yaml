@@ -1,6 +1,6 @@
 # `rfbof train --preset fast`: smaller pictures and fewer words.
 descriptors: {max_side: 200, step: 4, pca: 30, enlarge: true, sample: 5000, max_sample: 60000, root: true}
-classifier: {type: linear}
+classifier: {type: linear, hinge: true}
 methods:
   fast:
     type: fusion

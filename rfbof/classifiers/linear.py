@@ -1,6 +1,7 @@
 """A ridge classifier, whose penalty and probabilities come from leaving out each group of training pictures in turn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ from pydantic import model_validator
 from rfbof.classifiers.calibration import Calibration, HeldOut, calibrate, fit_softmax
 from rfbof.classifiers.centred import CentredRows
 from rfbof.classifiers.classifier import Classifier, ClassifierSettings
+from rfbof.classifiers.descent import Descent
 from rfbof.classifiers.packed import take_rows
 from rfbof.classifiers.pieces import Piece
-from rfbof.classifiers.ridge import ByColumns, ByColumnsWithFold, ByRows, Trial, conjugate_gradients
+from rfbof.classifiers.ridge import ByColumns, ByColumnsWithFold, ByRows, Trial
 from rfbof.classifiers.space import Space, measure
 from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Floats1D, Floats2D, Positive, require
@@ -22,6 +24,7 @@ from rfbof.data.groups import random_folds
 PENALTIES = (0.01, 0.1, 1.0, 10.0)  # In units of the rows' total variance.
 EXACT_ROWS, EXACT_COLUMNS, SUBSET_ROWS = 6400, 4096, 3200
 NARROW = 0.6  # With fewer columns for each row than this, Xᵀ X is the shorter route.
+GLANCE_ROUNDS = 4
 HELD_OUT_FOLDS = 10  # Past EXACT_ROWS, one of this many folds is held out to calibrate on.
 
 
@@ -120,14 +123,15 @@ class LinearSettings(ClassifierSettings):
 
     type: Literal["linear"] = "linear"
     penalty: Positive | None = None
+    hinge: bool = False  # Only past EXACT_ROWS.
 
     @property
     def _penalties(self) -> tuple[float, ...]:
         return (self.penalty,) if self.penalty else PENALTIES
 
     def memory_need(self, n_rows: int, width: int, n_classes: int) -> int:
-        """Arrays with a column for each class. Conjugate gradients keep six of the coefficients' shape, twice."""
-        return 4 * n_classes * (8 * n_rows + (12 if n_rows > EXACT_ROWS else 2) * width)
+        """Arrays with a column for each class. Conjugate gradients keep seven of the coefficients' shape, twice."""
+        return 4 * n_classes * (8 * n_rows + (14 if n_rows > EXACT_ROWS else 2) * width)
 
     def _solve_few(self, problem: _Problem) -> _Solution:
         n_rows, width = problem.rows.table.shape
@@ -143,17 +147,20 @@ class LinearSettings(ClassifierSettings):
         is_held_out = random_folds(table.labels, table.groups, HELD_OUT_FOLDS, generator(table.seed, "ridge")) == 0
         counted = is_held_out if is_held_out.any() else slice(None)  # Every class may be one group.
         rows, targets = problem.rows, problem.targets
-        if table.stored.shape[1] <= EXACT_COLUMNS:
-            solver = ByColumnsWithFold(rows, targets, is_held_out)
-            return problem.best(solver.trial, self._penalties, rows.squared_lengths(), counted)
+        best = partial(problem.best, squared_lengths=rows.squared_lengths(), counted=counted)
+        if table.stored.shape[1] <= EXACT_COLUMNS and not self.hinge:
+            return best(ByColumnsWithFold(rows, targets, is_held_out).trial, self._penalties)
         few = _Problem(table, problem.sizes, table.sample_rows(SUBSET_ROWS))
         subset = ByRows(few.rows, few.targets, few.groups)
-        chosen = self.penalty or few.best(subset.trial, PENALTIES, subset.squared_lengths).penalty
-
-        def run_trial(penalty: float) -> Trial:
-            return conjugate_gradients(rows, targets, is_held_out, penalty, subset)
-
-        return problem.best(run_trial, (chosen,), rows.squared_lengths(), counted)
+        descent = Descent(rows, targets, is_held_out, subset, self.hinge)
+        if self.penalty:
+            return best(descent.trial, (self.penalty,))
+        # A subset with fewer rows than columns tends to ask for too little, so the fold has the last word.
+        lower = few.best(subset.trial, PENALTIES, subset.squared_lengths).penalty
+        solution = best(descent.trial, (10 * lower,))
+        if best(partial(descent.glance, rounds=GLANCE_ROUNDS), (lower,)).loss < solution.loss:
+            return min(solution, best(descent.trial, (lower,)), key=lambda one: one.loss)
+        return solution
 
     def fit(self, table: TrainingTable) -> LinearFit:
         import scipy.linalg  # noqa: F401  # It brings a BLAS of its own, which must be loaded before it can be held.

@@ -1,6 +1,6 @@
-"""Ridge regression, by whichever route is short for the table's shape. Each also scores rows that it held out.
+"""Ridge regression, solved exactly by whichever route is short for the table's shape.
 
-Penalties are in units of the rows' total variance. Targets are centred.
+Each also scores rows that it held out. Penalties are in units of the rows' total variance. Targets are centred.
 """
 
 from collections.abc import Callable
@@ -10,13 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rfbof.classifiers.centred import CentredRows
-from rfbof.core.errors import warn
-from rfbof.core.progress import bar
 from rfbof.core.threads import slices
 from rfbof.data.groups import members_by_size
 
 ROWS_AT_ONCE = 768
-TOLERANCE, MAX_ROUNDS = 5e-3, 300
 
 
 class Trial(NamedTuple):
@@ -26,7 +23,7 @@ class Trial(NamedTuple):
     coefficients: Callable[[], np.ndarray]
 
 
-def _inverse_root(square: np.ndarray, penalty: float, lift: float = 0) -> np.ndarray:
+def inverse_root(square: np.ndarray, penalty: float, lift: float = 0) -> np.ndarray:
     """The triangular R for which RᵀR is the inverse of `square + lift + penalty I`."""
     from scipy.linalg import cholesky, lapack
 
@@ -71,7 +68,7 @@ class ByRows:
     def trial(self, penalty: float) -> Trial:
         n_rows = len(self.gram)
         # Centring leaves the constant vector with eigenvalue 0. Lifting it to 1 keeps float32 well conditioned.
-        root = _inverse_root(self.gram, penalty, lift=1 / n_rows)
+        root = inverse_root(self.gram, penalty, lift=1 / n_rows)
         duals = root.T @ (root @ self.targets)
         lifted = 1 / (n_rows * (1 + penalty))
         scores = _left_out(self.targets, duals, self.groups, lambda rows: _inner_products(root.T[rows]) - lifted)
@@ -90,7 +87,7 @@ class ByColumns:
         self.squared_lengths = np.einsum("ij,ij->i", self.values, self.values).astype(np.float64)
 
     def trial(self, penalty: float) -> Trial:
-        root = _inverse_root(self.scatter, penalty * self.unit).astype(np.float32)
+        root = inverse_root(self.scatter, penalty * self.unit).astype(np.float32)
         whitened = self.values @ root.T
         weights = whitened.T @ self.targets
 
@@ -109,10 +106,10 @@ class ByColumnsWithFold:
         self.rows = rows
         self.rest = rows.scatter(~is_held_out)
         self.whole = self.rest + rows.scatter(is_held_out)
-        self.whole_products, self.rest_products = np.hsplit(rows.combine(_both(targets, is_held_out)), 2)
+        self.whole_products, self.rest_products = np.hsplit(rows.combine(with_and_without(targets, is_held_out)), 2)
 
     def _solve(self, scatter: np.ndarray, products: np.ndarray, penalty: float) -> np.ndarray:
-        root = _inverse_root(scatter, penalty * self.unit)
+        root = inverse_root(scatter, penalty * self.unit)
         return (root.T @ (root @ products)).astype(np.float32)
 
     def trial(self, penalty: float) -> Trial:
@@ -120,55 +117,6 @@ class ByColumnsWithFold:
         return Trial(scores, partial(self._solve, self.whole, self.whole_products, penalty))
 
 
-def _both(values: np.ndarray, is_held_out: np.ndarray) -> np.ndarray:
+def with_and_without(values: np.ndarray, is_held_out: np.ndarray) -> np.ndarray:
     """The columns of a fit to all rows, beside those of one without the held-out rows."""
     return np.hstack([values, values * ~is_held_out[:, None]])
-
-
-def _preconditioner(subset: ByRows, share: float, penalty: float) -> Callable[[np.ndarray], np.ndarray]:
-    """The inverse of the system as a `share` of its rows would have it, up to a factor, by Woodbury's identity."""
-    # What lies outside the subset's span is spread thinly, and acts as a further penalty.
-    root = _inverse_root(subset.gram, share * penalty + 0.5)
-    rows = subset.rows
-
-    def apply(residuals: np.ndarray) -> np.ndarray:
-        return residuals - rows.combine(root.T @ (root @ rows.times(residuals)) / rows.space.total_variance)
-
-    return apply
-
-
-def conjugate_gradients(
-    rows: CentredRows, targets: np.ndarray, is_held_out: np.ndarray, penalty: float, subset: ByRows
-) -> Trial:
-    """For many rows and many columns. The fits with and without the held-out rows share each pass over the table."""
-    ridge, n_classes = np.float32(penalty * rows.space.total_variance), targets.shape[1]
-    precondition = _preconditioner(subset, len(subset.gram) / len(targets), penalty)
-    is_used = _both(np.ones(targets.shape, bool), is_held_out)
-
-    def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.maximum(np.einsum("ij,ij->j", left, right), np.float32(1e-30))
-
-    residuals = rows.combine(_both(targets, is_held_out))
-    solution, scores = np.zeros_like(residuals), np.zeros(is_used.shape, np.float32)
-    direction = precondition(residuals)
-    errors = first_errors = dots(residuals, direction)
-    with bar("solving", None, "round") as progress:
-        for _ in range(MAX_ROUNDS):
-            moved = rows.times(direction)
-            product = rows.combine(moved * is_used) + ridge * direction
-            steps = errors / dots(direction, product)
-            solution += steps * direction
-            scores += steps * moved
-            residuals -= steps * product
-            corrected = precondition(residuals)
-            errors, before = dots(residuals, corrected), errors
-            direction = corrected + errors / before * direction
-            progress.update()
-            if (errors <= TOLERANCE**2 * first_errors + 1e-30).all():
-                break
-        else:
-            warn(
-                f"The linear classifier had not converged after {MAX_ROUNDS} rounds, so it may be less accurate than "
-                f"it could be. Raise classifier.penalty from {penalty:g}."
-            )
-    return Trial(scores[:, n_classes:], lambda: solution[:, :n_classes])

@@ -129,6 +129,8 @@ class LinearClassifier(_TableClassifier):
     ----------
     penalty : float, optional
         In units of the columns' total variance. By default it is chosen by leave-one-out.
+    hinge : bool, default=False
+        Past 6,400 rows, let a score that is beyond its target cost nothing, as the presets of `train` do.
     histograms : bool, optional
         Whether to take the signed square root of every column first. By default a table from one of rfbof's
         transformers is treated as a config would treat it, and any other table is taken for histograms.
@@ -161,12 +163,14 @@ class LinearClassifier(_TableClassifier):
         self,
         penalty: float | None = None,
         *,
+        hinge: bool = False,
         histograms: bool | None = None,
         balanced: bool = True,
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.hinge = hinge
         self.histograms = histograms
         self.balanced = balanced
         self.random_state = random_state
