@@ -45,7 +45,9 @@ def test_each_edit_joins_its_original_and_nothing_else(edit):
 def test_a_burst_longer_than_the_neighbourhood():
     rng = np.random.default_rng(0)
     frames = [
-        scenery(seed).crop((x, y, x + 180, y + 130)) for seed in range(4) for x, y in rng.integers(6, size=(30, 2))
+        scenery(seed).crop((x, y, x + 180, y + 130))
+        for seed in range(4)
+        for x, y in rng.integers(6, size=(30, 2)).tolist()
     ]
     assert groups_of(frames, np.repeat([0, 1], 60)) == np.repeat(range(4), 30).tolist()
 

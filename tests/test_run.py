@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import rfbof as package
 from rfbof.core.seeds import derive_seed
-from rfbof.methods import fitting
+from rfbof.methods import tables
 from tests.helpers import SMALL, contents, copy_sample, refusal, rfbof, rows, write_config
 
 RESULTS = Path("results/small")
@@ -244,13 +244,13 @@ def test_sweeps_over_splits_and_datasets(photos, sample):
 
 
 def test_methods_fitted_in_several_batches_give_the_same_answers(photos, monkeypatch):
-    passes, encode = [], fitting.encode_tables
-    monkeypatch.setattr(fitting, "encode_tables", lambda *a, **k: passes.append(len(a[0])) or encode(*a, **k))
+    passes, encode = [], tables.training_tables
+    monkeypatch.setattr(tables, "training_tables", lambda *a, **k: passes.append(len(a[0])) or encode(*a, **k))
     config = write_config(methods=EVERYTHING, splits={"repeats": 1, "train": 5, "test": 3}, retrieval={})
     rfbof("run", config, "--out", "together", "--fresh")
     assert passes == [3, 1]  # Two of the methods have equal features, and one mirrors.
     passes.clear()
-    monkeypatch.setattr(fitting, "TABLE_BYTES", 1)
+    monkeypatch.setattr(tables, "float_bytes", lambda *_: tables.TABLE_BYTES)
     rfbof("run", config, "--out", "apart", "--fresh")
     assert passes == [1, 1, 1, 1]
     for name in ("predictions.csv", "diagnostics.csv", "retrieval.csv"):

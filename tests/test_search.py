@@ -166,7 +166,7 @@ def test_repeat_shots_in_each_year_do_not_make_years_classes():
     rng = np.random.default_rng(0)
     for scene in range(60):
         (folder := Path(f"years/{2020 + scene % 2}")).mkdir(parents=True, exist_ok=True)
-        for shot, (left, top) in enumerate(rng.integers(4, size=(4, 2))):
+        for shot, (left, top) in enumerate(rng.integers(4, size=(4, 2)).tolist()):
             scenery(scene).crop((left, top, left + 190, top + 140)).save(folder / f"{scene}-{shot}.jpg")
     assert not build_index("years", "index", preset="fast").index.verdict.is_used
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from rfbof.core.cache import Cache, digest
@@ -95,9 +96,11 @@ def train(
         class_folders=class_folders,
     )
     outputs = Outputs.checked(csv, html)
-    settings, seed, source, folder, _ = choose("train", preset, config, method, overrides, place)
+    choice = partial(choose, "train", preset, config, method, overrides, place)
+    _, seed, source, folder, _ = choice()
     whole = open_dataset(source, folder).labelled()
     outputs.check_nothing_is_lost(dataset, whole)
+    settings = choice(n_pictures=len(whole.with_role(TRAIN).examples)).method
     settings.check_ready()
     announce_dataset(whole, whole.with_role(TRAIN))
     look_alikes = not source or source.look_alikes is not False

@@ -19,7 +19,7 @@ from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Floats1D, Floats2D, Positive, require
 from rfbof.core.seeds import generator
 from rfbof.core.threads import parallel_map, serial_libraries
-from rfbof.data.groups import random_folds
+from rfbof.data.folds import random_folds
 
 PENALTIES = (0.01, 0.1, 1.0, 10.0)  # In units of the rows' total variance.
 EXACT_ROWS, EXACT_COLUMNS, SUBSET_ROWS = 6400, 4096, 3200

@@ -22,7 +22,7 @@ from rfbof.core.simd import kernel
 from rfbof.core.threads import parallel_map
 from rfbof.descriptors.layout import Block, layout_width
 
-MEMORY_BYTES = 3 * 2**29
+MEMORY_BYTES = 2**30
 ENTRY_BYTES = 8  # A listed value with its place, or a column's lowest value with its step.
 f32, u64 = np.float32, np.uint64
 

@@ -18,7 +18,7 @@ from rfbof.core.schema import Floats1D, Floats2D, Positive, require
 from rfbof.core.seeds import generator
 from rfbof.core.simd import helper, kernel, lane_sum, load, maximum, minimum, splat, where_less
 from rfbof.core.threads import parallel_map, serial_libraries, slices
-from rfbof.data.groups import random_folds
+from rfbof.data.folds import random_folds
 
 Kernel = Literal["chi2", "intersection", "hellinger"]
 COSTS = (0.1, 1.0, 10.0, 100.0)

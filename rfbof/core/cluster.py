@@ -34,14 +34,16 @@ def _connected(address: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise RfbofError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     # Dask logs pages of tracebacks when a scheduler goes. One line of ours says it.
-    logger = logging.getLogger("distributed.client")
-    logger.addFilter(_drop)
+    loggers = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched")]
+    for logger in loggers:
+        logger.addFilter(_drop)
     try:
         yield client
     finally:
         with suppress(OSError, CancelledError):
             client.close()
-        logger.removeFilter(_drop)
+        for logger in loggers:
+            logger.removeFilter(_drop)
 
 
 class Cluster:

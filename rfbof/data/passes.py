@@ -23,18 +23,19 @@ Result = TypeVar("Result")
 Joined = TypeVar("Joined", bound=Record)
 Numbered = tuple[int, Source]
 Work = Callable[[int, Source], Result]
+Finish = Callable[[list[Result]], list[Result]]
 
 PICTURES_PER_THREAD = 64  # In a batch. Threads wait for each other at its end.
 BATCH_VALUES = 2**25  # In a batch's results.
 # When pictures pass this fast, threads mostly wait for the interpreter. A helper takes about a second to start.
 QUICK_SECONDS, LONG_SECONDS = 0.002, 3
-MOST_HELPERS, HELPED_PICTURES, HELPED_BATCHES = 7, 16, 4
+MOST_HELPERS, HELPED_PICTURES, HELPED_BATCHES = 7, 32, 8
 SENT_PICTURES, SENT_BYTES = 32, 2**25  # In one task for a cluster.
 
 
-def _work_through(work: Work[Result], pictures: list[Numbered]) -> list[Result]:
+def _work_through(work: Work[Result], finish: Finish[Result], pictures: list[Numbered]) -> list[Result]:
     with use_jobs(1), serial_libraries():
-        return [work(*picture) for picture in pictures]
+        return finish([work(*picture) for picture in pictures])
 
 
 def _with_contents(pictures: Iterator[Numbered], most: int) -> Iterator[list[Numbered]]:
@@ -54,7 +55,12 @@ def _with_contents(pictures: Iterator[Numbered], most: int) -> Iterator[list[Num
 
 
 def _here(
-    work: Work[Result], pictures: Iterator[Numbered], count: int | None, most: int, may_have_help: bool
+    work: Work[Result],
+    finish: Finish[Result],
+    pictures: Iterator[Numbered],
+    count: int | None,
+    most: int,
+    may_have_help: bool,
 ) -> Iterator[list[Result]]:
     jobs, done = job_count(), 0
     helpers = None
@@ -68,12 +74,12 @@ def _here(
                 tasks = [batch[some] for some in slices(len(batch), HELPED_PICTURES)]
                 results = list(chain.from_iterable(parallel_map(helpers.run, tasks)))
             else:
-                results = parallel_map(lambda picture: work(*picture), batch)
+                results = finish(parallel_map(lambda picture: work(*picture), batch))
             each = (time.perf_counter() - began) / len(batch)
             done += len(batch)
             expected = done if count is None else count - done  # A stream that has been long is likely to go on.
             if are_files and not helpers and jobs > 1 and each < QUICK_SECONDS and each * expected > LONG_SECONDS:
-                started = Helpers(partial(_work_through, work), min(jobs - 1, MOST_HELPERS), batch[:1])
+                started = Helpers(partial(_work_through, work, finish), min(jobs - 1, MOST_HELPERS), batch[:1])
                 helpers = stack.enter_context(closing(started))
             yield results
 
@@ -83,19 +89,21 @@ def map_pictures(
     images: Iterable[Source],
     numbers: Iterable[int] | None = None,
     *,
+    finish: Finish[Result] = list,
     values_each: int = 1,
     may_have_help: bool = False,
 ) -> Iterator[list[Result]]:
     """Every `work(number, image)`, in order and in batches. Between those nothing runs, so the caller may stop at any.
 
-    Pictures are numbered from 0 unless given `numbers`. `values_each` is about how large a result is. `work` must
-    pickle if it is to run on a cluster, and `may_have_help` only if it also calls no code from outside the package.
+    Pictures are numbered from 0 unless given `numbers`. `finish` changes some results together, in the process that
+    made them. `values_each` is about how large a result is. Both functions must pickle if they are to run on a
+    cluster, and the pass `may_have_help` only if they also call no code from outside the package.
     """
     pictures = enumerate(images) if numbers is None else zip(numbers, images, strict=True)
     most = max(BATCH_VALUES // values_each, job_count())
     if cluster := current_cluster():
-        return cluster.in_order(_work_through, ((work, task) for task in _with_contents(pictures, most)))
-    return _here(work, pictures, len(images) if isinstance(images, Sized) else None, most, may_have_help)
+        return cluster.in_order(_work_through, ((work, finish, task) for task in _with_contents(pictures, most)))
+    return _here(work, finish, pictures, len(images) if isinstance(images, Sized) else None, most, may_have_help)
 
 
 def resumable_runs(

@@ -11,7 +11,7 @@ from rfbof.core.errors import RfbofError, counted
 from rfbof.core.schema import Count, Settings, Whole
 from rfbof.core.seeds import derive_seed, generator
 from rfbof.data.datasets import Dataset, Example
-from rfbof.data.groups import deal_folds
+from rfbof.data.folds import deal_folds
 
 MAX_SPLITS = 10_000
 

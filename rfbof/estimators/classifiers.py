@@ -269,8 +269,11 @@ class ImageClassifier(_Classifier, TakesPictures):
 
     def fit(self, X: Iterable[Source], y: Any, groups: Any = None) -> Self:
         """Pictures that have the same value in `groups` stay together in every bootstrap, fold and calibration."""
-        method = choose("train", self.method).method if isinstance(self.method, str) else resolve_method(self.method)
         images = as_sources(X)
+        if isinstance(self.method, str):
+            method = choose("train", self.method, n_pictures=len(images)).method
+        else:
+            method = resolve_method(self.method)
         self.classes_, labels = number_labels(y, len(images))
         names = [str(name) for name in self.classes_]
         seed = seed_of(self.random_state)

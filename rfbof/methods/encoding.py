@@ -12,7 +12,7 @@ from rfbof.core.errors import warn
 from rfbof.core.progress import track
 from rfbof.core.stages import Memory
 from rfbof.data.images import Reader, UnreadableImage
-from rfbof.data.passes import map_pictures
+from rfbof.data.passes import Finish, map_pictures
 from rfbof.data.sources import Source, as_source, path_of, source_name
 from rfbof.descriptors.part import Description
 from rfbof.descriptors.picture import Picture
@@ -24,12 +24,14 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Encoded:
-    """One picture: a description from each encoder, or the reason why there is none."""
+    """One picture: a description from each encoder, or an `answer` made from them, or the reason for neither."""
 
     name: str
     descriptions: list[Description]
     error: UnreadableImage | None = None
     extra: Any = None
+    is_blank: bool = False  # To any encoder.
+    answer: Any = None
 
 
 def _describe(
@@ -58,7 +60,8 @@ def _encode_new(
     reader = Reader(image, number)
     try:
         descriptions = _describe(encoders, reader, memory)
-        return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None)
+        is_blank = any(description.is_blank for description in descriptions)
+        return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None, is_blank=is_blank)
     except UnreadableImage as error:
         return Encoded(reader.name, [], error)
 
@@ -70,15 +73,18 @@ def encode_batches(
     *,
     strict: bool = False,
     extra: Callable[[Reader], Any] | None = None,
+    finish: Finish[Encoded] = list,
 ) -> Iterator[list[Encoded]]:
     """Describe new pictures in constant memory. Between batches nothing runs, so the caller may stop at any.
 
-    If `strict`, an unreadable picture raises its error. `extra` takes something more from each decoded picture.
+    If `strict`, an unreadable picture raises its error. `extra` takes something more from each decoded picture, and
+    `finish` is as for `map_pictures`.
     """
     is_list_of_paths = isinstance(images, list) and all(map(path_of, images))
     batches = map_pictures(
         partial(_encode_new, encoders, memory, extra),
         images if is_list_of_paths else map(as_source, images),
+        finish=finish,
         values_each=sum(encoder.width for encoder in encoders),
         may_have_help=not extra and all(encoder.is_self_contained for encoder in encoders),
     )
@@ -86,7 +92,7 @@ def encode_batches(
         for encoded in batch:
             if strict and encoded.error:
                 raise encoded.error
-            if any(description.is_blank for description in encoded.descriptions):
+            if encoded.is_blank:
                 _warn_blank(encoded.name)
         yield batch
 

@@ -101,12 +101,12 @@ def evaluate_model(model: Model, dataset: Dataset, trained_groups: Collection[st
     fingerprints = []
     unreadable = []
     results = track(model.classify_stream(dataset.paths(), fingerprint), "evaluating", len(dataset.examples))
-    for example, (encoded, probabilities) in zip(dataset.examples, results, strict=True):
+    for example, encoded in zip(dataset.examples, results, strict=True):
         if encoded.error:
             unreadable.append(str(encoded.error))
         else:
             examples.append(example)
-            rows.append(probabilities)
+            rows.append(encoded.answer)
             fingerprints.append(encoded.extra)
     if not examples:
         raise RfbofError(f"None of the pictures can be read. {unreadable[0]}")

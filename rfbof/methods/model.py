@@ -2,6 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +37,13 @@ def classify(classifier: Classifier, descriptions: Sequence[Description]) -> np.
         probabilities = classifier.probabilities(np.stack([one.vector for one in descriptions]))
     probabilities[[one.is_blank for one in descriptions]] = 1 / probabilities.shape[1]
     return probabilities
+
+
+def _answered(classifier: Classifier, batch: list[Encoded]) -> list[Encoded]:
+    """Probabilities take the vectors' place, since they cost far less to send between processes."""
+    readable = [encoded.descriptions[0] for encoded in batch if not encoded.error]
+    rows = iter(classify(classifier, readable) if readable else ())
+    return [one if one.error else replace(one, descriptions=[], answer=next(rows)) for one in batch]
 
 
 class Model(Record):
@@ -95,18 +105,15 @@ class Model(Record):
 
     def classify_stream(
         self, images: Iterable[Source], extra: Callable[[Reader], Any] | None = None
-    ) -> Iterator[tuple[Encoded, np.ndarray | None]]:
-        """Each picture encoded, with its probabilities unless it could not be read."""
-        for batch in encode_batches([self.encoder], images, extra=extra):
-            readable = [encoded.descriptions[0] for encoded in batch if not encoded.error]
-            rows = iter(self.classify(readable) if readable else ())
-            for encoded in batch:
-                yield encoded, None if encoded.error else next(rows)
+    ) -> Iterator[Encoded]:
+        """Each picture with its probabilities as the `answer`, unless it could not be read."""
+        finish = partial(_answered, self.classifier)
+        return chain.from_iterable(encode_batches([self.encoder], images, extra=extra, finish=finish))
 
     def stream(self, images: Iterable[Source]) -> Iterator[Prediction | UnreadableImage]:
         """Predict in constant memory. A picture that cannot be read yields its error, and the rest go on."""
-        for encoded, probabilities in self.classify_stream(images):
-            yield encoded.error or Prediction(encoded.name, np.asarray(probabilities))
+        for encoded in self.classify_stream(images):
+            yield encoded.error or Prediction(encoded.name, encoded.answer)
 
     def predict_proba(self, images: Iterable[Source]) -> np.ndarray:
         """An (images, classes) array, with columns in the order of `classes`."""

@@ -14,6 +14,7 @@ from rfbof.methods.recipe import EXPERIMENT_KEYS, Recipe
 from rfbof.methods.unread import refuse_unread
 
 PRESETS = ("fast", "default", "best", "pretrained")
+MANY_PICTURES = 20_000
 
 
 class Choice(NamedTuple):
@@ -24,10 +25,11 @@ class Choice(NamedTuple):
     retrieval: Any  # As it was written.
 
 
-def preset_path(command: str, preset: str) -> Path:
+def preset_path(command: str, preset: str, n_pictures: int = 0) -> Path:
     if preset not in PRESETS:
         raise RfbofError(f"Unknown preset '{preset}'. {suggest(preset, PRESETS)}")
-    return shipped_folder() / "presets" / f"{command}-{preset}.yaml"
+    size = "-large" if (command, preset) == ("train", "default") and n_pictures >= MANY_PICTURES else ""
+    return shipped_folder() / "presets" / f"{command}-{preset}{size}.yaml"
 
 
 def _only_method(methods: Mapping[str, Method], name: str | None) -> Method:
@@ -45,15 +47,19 @@ def choose(
     method: str | None = None,
     overrides: Sequence[str] = (),
     dataset: Mapping[str, str] | None = None,
+    n_pictures: int = 0,
 ) -> Choice:
-    """`method` names one of the config's methods or, without a config, a type with its default settings."""
+    """`method` names one of the config's methods or, without a config, a type with its default settings.
+
+    `n_pictures` is the size of the training set, once that is known.
+    """
     if preset and (config or method):
         raise RfbofError("Give a preset, or a config and method, but not both.")
     if config is None:
         if method in PARTS.kinds:
             config = {"methods": {method: {"type": method}}}
         elif method in (None, FUSION):
-            config = preset_path(command, preset or "default")
+            config = preset_path(command, preset or "default", n_pictures)
             method = None
         else:
             raise RfbofError(f"Unknown method '{method}'. {suggest(str(method), [*PARTS.kinds, FUSION])}")

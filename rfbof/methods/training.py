@@ -15,7 +15,8 @@ from rfbof.core.schema import Bytes1D, Doubles2D, Record
 from rfbof.core.seeds import generator
 from rfbof.core.stages import Memory
 from rfbof.core.threads import serial_libraries
-from rfbof.data.groups import groups_by_class, random_folds
+from rfbof.data.folds import random_folds
+from rfbof.data.groups import groups_by_class
 from rfbof.data.sources import Source
 from rfbof.descriptors.training_set import LabelledPictures
 from rfbof.methods.encoding import encode_batches

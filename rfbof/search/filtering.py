@@ -14,7 +14,8 @@ from rfbof.classifiers.training_table import TrainingTable
 from rfbof.core.schema import Record
 from rfbof.core.seeds import generator
 from rfbof.core.threads import parallel_map
-from rfbof.data.groups import number_groups, random_folds
+from rfbof.data.folds import random_folds
+from rfbof.data.groups import number_groups
 from rfbof.search.copies import NEIGHBOURS, STANDING_OUT
 from rfbof.search.distances import Distances
 from rfbof.search.ranking import class_tiers, first_of_sort
