@@ -1,7 +1,6 @@
 """Does `train` tell the truth? Each section prints one table of docs/honesty.md. Name sections to run only those.
 
-It reads kth-tips, neu and flowers17 as class folders in RFBOF_DATA, beside the two public datasets. The variable
-CONFIG names a config to use wherever a section names no preset.
+It reads kth-tips, neu and flowers17 as class folders in RFBOF_DATA, beside the two public datasets.
 """
 
 import csv
@@ -35,9 +34,8 @@ def label_file(pictures: Pictures) -> Iterator[Path]:
 
 
 def train(pictures: Pictures, **options: object) -> rfbof.Model:
-    recipe = {} if {"preset", "method"} & set(options) else {"config": os.environ.get("CONFIG")}
     with label_file(pictures) as path:
-        return rfbof.train(path, **recipe, **options)
+        return rfbof.train(path, **options)
 
 
 def answer(model: rfbof.Model, pictures: Pictures) -> tuple[np.ndarray, np.ndarray]:

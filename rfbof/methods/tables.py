@@ -17,7 +17,9 @@ from rfbof.methods.encoder import Encoder
 from rfbof.methods.encoding import encode_rows
 
 TABLE_BYTES = 2**30  # Floats that are held at once. A table that alone is larger is packed.
-RUN_PICTURES, RUN_VALUES = 256, 2**25
+RUN_PICTURES = 256
+# A packed run is read as tiles, which should be tall. One of floats is only copied, and a small one reuses its memory.
+PACKED_RUN_VALUES, FLOAT_RUN_VALUES = 2**25, 2**21
 
 
 class Run(Record):
@@ -56,7 +58,8 @@ def training_tables(
     ]
     # Too few of so many pictures' descriptors would fit to be worth the memory.
     memory = None if is_packed else memory
-    size = min(max(RUN_VALUES // sum(one.width for one in encoders), 1), RUN_PICTURES)
+    run_values = PACKED_RUN_VALUES if is_packed else FLOAT_RUN_VALUES
+    size = min(max(run_values // sum(one.width for one in encoders), 1), RUN_PICTURES)
     work_on = partial(encode_rows, encoders, pictures.images, memory=memory, training=True, mirror=mirror)
     shelf = Shelf(checkpoints, Run, pictures.key) if checkpoints else None
     join = partial(_join, encoders, is_packed)
