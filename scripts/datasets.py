@@ -44,16 +44,21 @@ def draw(name: str, n_train: int, n_test: int, seed: int) -> tuple[Pictures, Pic
     return train, test
 
 
-def fashion_mnist(folder: Path, part: str, count: int) -> Pictures:
-    """The first pictures of the part "train" or "t10k", saved in class folders."""
+def fashion_arrays(part: str) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels and labels of the part "train" or "t10k"."""
 
     def read(kind: str, header_bytes: int) -> np.ndarray:
         content = gzip.decompress((FASHION_MNIST / f"{part}-{kind}-ubyte.gz").read_bytes())
         return np.frombuffer(content, np.uint8, offset=header_bytes)
 
+    return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+
+
+def fashion_mnist(folder: Path, part: str, count: int) -> Pictures:
+    """The first pictures of a part, saved in class folders."""
     pictures = []
-    images = read("images-idx3", 16).reshape(-1, 28, 28)[:count]
-    for number, (pixels, label) in enumerate(zip(images, read("labels-idx1", 8), strict=False)):
+    images, labels = fashion_arrays(part)
+    for number, (pixels, label) in enumerate(zip(images[:count], labels, strict=False)):
         path = folder / part / str(label) / f"{number}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path)

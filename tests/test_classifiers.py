@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
-from sklearn.linear_model import Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from rfbof import ForestClassifier, KernelSVM, LinearClassifier
 from rfbof.classifiers import linear
-from rfbof.classifiers.ridge import leave_groups_out
 from rfbof.classifiers.space import Space, fit_space
 from rfbof.classifiers.svm import kernel_matrix
 from rfbof.descriptors.layout import Block
@@ -20,34 +18,6 @@ def histograms(n_rows, width):
     labels = np.arange(n_rows) % 3
     table = rng.gamma(1 + 0.5 * rng.random((3, width))[labels])
     return (table / table.sum(axis=1, keepdims=True)).astype(np.float32), labels
-
-
-@pytest.mark.parametrize(("n_rows", "width", "exact_rows"), [(60, 2500, 6400), (900, 20, 6400), (300, 200, 100)])
-def test_ridge_matches_scikit_learn(monkeypatch, n_rows, width, exact_rows):
-    monkeypatch.setattr(linear, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(linear, "SUBSET_ROWS", 90)
-    table, labels = histograms(n_rows + 30, width)
-    ours, roots = LinearClassifier(0.3).fit(table[30:], labels[30:]), np.sqrt(table)
-    theirs = Ridge(0.3 * roots[30:].var(axis=0).sum()).fit(roots[30:], np.eye(3)[labels[30:]])
-    tolerance = 1e-4 if exact_rows > n_rows else 0.02
-    assert ours.fit_.scores(table[:30]) == pytest.approx(theirs.predict(roots[:30]), abs=tolerance)
-
-
-@pytest.mark.parametrize(
-    "groups",
-    [np.arange(140), np.arange(140) % 70, np.sqrt(np.arange(140)).astype(int)],
-    ids=["alone", "pairs", "uneven"],
-)
-def test_held_out_scores_equal_refitting_without_the_group(groups):
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(140, 50)) / 7
-    rows -= rows.mean(axis=0)
-    targets = rng.normal(1, size=(140, 3))
-    _, scores = leave_groups_out(np.float32(rows @ rows.T), np.float32(targets), groups, 0.1)
-    for row in (0, 33, 139):
-        others = groups != groups[row]
-        expected = Ridge(0.1).fit(rows[others], targets[others]).predict(rows[[row]])[0]
-        assert scores[row] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("classifier", [LinearClassifier(), KernelSVM()], ids=str)

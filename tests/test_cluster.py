@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from rfbof import load, load_index
+from rfbof.methods import encoding
 from tests.helpers import COMMAND, refusal, rfbof, write_config
 from tests.test_resume import LONG, wait_until
 
@@ -79,3 +81,22 @@ def test_a_lost_scheduler_ends_the_run_in_one_line(cluster):
 
 def test_an_address_that_is_no_scheduler_is_named(photos):
     assert "No Dask scheduler" in refusal("run", write_config(), "--scheduler", "nonsense://127.0.0.1")
+
+
+def test_train_and_index_describe_on_workers_with_the_same_answers(cluster, photos, sample, monkeypatch):
+    cluster.worker("worker")
+    (photos / "star/cut.png").write_bytes(b"\x89PNG")
+    queries = [sample / "star/30.png", sample / "grid/30.png"]
+
+    def answers(name, *options):
+        rfbof("train", photos, "-o", f"{name}.rfbof", "--preset", "fast", "--skip-unreadable", *options)
+        assert "cut.png" in rfbof("index", photos, "-o", f"{name}.index", *options, code=1).stderr
+        return load(f"{name}.rfbof"), load_index(f"{name}.index")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(encoding, "_describe", lambda *_: pytest.fail("A picture was described here."))
+        remote_model, remote_index = answers("remote", "--scheduler", cluster.address)
+    model, index = answers("local")
+    assert remote_model.estimate == model.estimate
+    assert remote_model.predict_proba(queries).tolist() == model.predict_proba(queries).tolist()
+    assert remote_index.search(queries) == index.search(queries)

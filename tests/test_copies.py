@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageFilter, ImageOps
+from PIL import ExifTags, Image, ImageEnhance, ImageFilter, ImageOps
 
 from rfbof import build_index, find_duplicates, load_index
 from rfbof.data.images import Reader, Reading
@@ -168,3 +168,29 @@ def test_the_contact_sheet_links_to_files_and_marks_copies(library):
     rfbof("search", library.file.mapped.path, "query.png", "--top", 3, "--html", "matches.html")
     page = Path("matches.html").read_text()
     assert (page.count("Verified copy"), page.count('href="file://')) == (1, 4)
+
+
+def product(colour):
+    """A patterned thing on a white ground, equally bright in any colour."""
+    planes = np.array(photo(0).convert("L").point(lambda level: 64 + level // 2).convert("YCbCr"))
+    planes[..., 1:] = colour
+    return ImageOps.expand(Image.fromarray(cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)), 60, "white")
+
+
+def test_one_product_in_two_colours_is_no_copy():
+    assert groups_in({"red": product((175, 110)), "blue": product((105, 175)), "green": product((90, 100))}) == []
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ImageOps.grayscale,
+        lambda picture: ImageOps.colorize(picture.convert("L"), "black", "#ffe0b0"),
+        lambda picture: ImageEnhance.Color(picture).enhance(1.6),
+        lambda picture: ImageEnhance.Brightness(picture).enhance(1.3),
+        lambda picture: Image.fromarray((np.asarray(picture) * [1, 0.9, 0.7]).astype("B")),
+    ],
+    ids=["grey", "sepia", "saturated", "brighter", "warmer"],
+)
+def test_a_change_of_tone_is_still_a_copy(edit):
+    assert list(map(sorted, groups_in({"edited": edit(photo(0)), "original": photo(0)}))) == [["edited", "original"]]

@@ -93,3 +93,17 @@ def test_half_mirrored_rows_are_those_of_the_mirrored_picture(kind):
     mirrored = extractor.describe(pixels[:, ::-1].copy()).descriptors.reshape(12, 12, -1)[:, ::-1]
     assert np.array_equal(half[:, ::2], plain.descriptors.reshape(12, 12, -1)[:, ::2])
     assert np.abs(half - mirrored)[:, 1::2].max() <= 2
+
+
+@pytest.mark.kernels
+def test_colour_descriptors_match_a_slow_twin():
+    picture = np.asarray(scenery(1))[:50, :61]
+    red, green, blue = np.pad(picture, ((9, 9), (9, 9), (0, 0)), "edge").astype(float).transpose(2, 0, 1)
+    opponent = np.dstack([(red + green + blue) / 3, (red - green + 255) / 2, (red + green - 2 * blue + 510) / 4])
+    descriptors, frames, _ = DenseColour(step=7, sizes=[2, 5]).transform([picture])[0]
+    for descriptor, (x, y, size) in zip(descriptors, frames.tolist(), strict=True):
+        size = int(size)
+        left, top = (int(centre - 1.5 * size) + 9 - size // 2 for centre in (x, y))
+        cells = opponent[top : top + 4 * size, left : left + 4 * size].reshape(4, size, 4, size, 3)
+        expected = np.dstack([cells.mean(axis=(1, 3)), 2 * cells.std(axis=(1, 3))])
+        assert descriptor == pytest.approx(expected.ravel(), abs=0.6)

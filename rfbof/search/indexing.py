@@ -104,6 +104,27 @@ def _resumed_rows(survey: Survey, draft: Draft) -> np.ndarray:
     return survey.unchanged_rows(draft.file.segments, survey.rows_in(draft.file.segments))
 
 
+def _complete_rows(
+    survey: Survey, namesakes: np.ndarray, describer: Describer, reusable: Segments, draft: Draft, memory: Memory
+) -> tuple[np.ndarray, Describing]:
+    """Each picture's row, numbered through the reusable segments and then the draft, which gets what was lacking."""
+    first_of_draft = len(reusable.is_present)
+    rows = survey.unchanged_rows(reusable, namesakes) if reusable.parts else np.full(len(namesakes), MISSING)
+    resumed = _resumed_rows(survey, draft)
+    rows = np.where((rows == MISSING) & (resumed != MISSING), first_of_draft + resumed, rows)
+    describing = Describing(survey, describer, Segments(reusable.parts + draft.segments()), draft, memory)
+    changed = np.flatnonzero(rows == MISSING)
+    try:
+        added = describing.add(changed)
+    except KeyboardInterrupt:
+        draft.save()
+        raise
+    rows[changed] = np.where(added == MISSING, MISSING, first_of_draft + added)
+    if draft.file:
+        draft.save()
+    return rows, describing
+
+
 def update_index(path: Path, dataset: Dataset, plan: Plan, old: Index | None) -> Update:
     """The caller must be the `sole_writer`, and have opened `old` as such."""
     dataset = _with_only(dataset, dataset.by_class(dataset.examples))
@@ -119,22 +140,7 @@ def update_index(path: Path, dataset: Dataset, plan: Plan, old: Index | None) ->
     keeps_encoder = bool(old and old.describer.has_encoder_for(plan, dataset))
     draft.begin(root, describer, is_newly_learned=not keeps_encoder)
     reusable = old.segments if old and old.describer.suits(plan, dataset) else Segments([])
-
-    # Rows are numbered through the reusable segments and then the draft's.
-    first_of_draft = len(reusable.is_present)
-    rows = survey.unchanged_rows(reusable, namesakes) if reusable.parts else np.full(len(namesakes), MISSING)
-    resumed = _resumed_rows(survey, draft)
-    rows = np.where((rows == MISSING) & (resumed != MISSING), first_of_draft + resumed, rows)
-    describing = Describing(survey, describer, Segments(reusable.parts + draft.segments()), draft, memory)
-    changed = np.flatnonzero(rows == MISSING)
-    try:
-        added = describing.add(changed)
-    except KeyboardInterrupt:
-        draft.save()
-        raise
-    rows[changed] = np.where(added == MISSING, MISSING, first_of_draft + added)
-    if draft.file:
-        draft.save()
+    rows, describing = _complete_rows(survey, namesakes, describer, reusable, draft, memory)
 
     is_readable = rows != MISSING
     if not is_readable.any():

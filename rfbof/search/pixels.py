@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rfbof.data.images import Reader, Reading, to_grey
+from rfbof.data.images import Reader, Reading, to_grey, to_rgb
 
 SIDE = 512
 COMPARED_SIDE, ALIGNED_SIDE, LEAST_SIDE = 224, 112, 16
@@ -21,6 +21,8 @@ LEAST_CORRELATION, LEAST_IF_SMALL = 0.975, 0.9  # Shrinking a large picture aver
 LEAST_PATCH_CORRELATION, MOST_DIFFERING = 0.5, 0.02
 MOST_NEW, FILL_LEVELS = 0.03, 12
 LACKING, SURPLUS = 0.1, 0.005
+COLOUR_SIDE, COLOUR_COMPARED_SIDE = 256, 32
+OTHER_COLOUR_LEVELS, MOST_RECOLOURED = 22, 0.03
 GLANCE_SIDE, LEAST_AT_A_GLANCE = 16, 0.9
 # The eight ways to turn and mirror a unit square.
 _FLIPS = [np.array([[1 - 2 * x, 0, x], [0, 1 - 2 * y, y], [0, 0, 1]]) for x in (0, 1) for y in (0, 1)]
@@ -29,12 +31,15 @@ SYMMETRIES = [*_FLIPS, *(flip[[1, 0, 2]] for flip in _FLIPS)]
 
 class Look(NamedTuple):
     grey: np.ndarray
+    colours: tuple[np.ndarray, ...]  # Small planes of Y, Cr and Cb.
     taken: tuple[str, str]  # When the camera says it was, and the fraction of that second. Either may be empty.
 
 
 def look_at(reader: Reader, reading: Reading) -> Look:
     reading = reading.replace(side=SIDE // 2)  # A JPEG is decoded at twice this at least.
-    return Look(to_grey(reader.pixels(reading, SIDE)), reader.time_taken())
+    pixels = reader.pixels(reading, SIDE)
+    small = _shrunk(to_rgb(pixels), COLOUR_SIDE / max(pixels.shape[:2])).astype(np.uint8)
+    return Look(to_grey(pixels), tuple(cv2.split(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb))), reader.time_taken())
 
 
 def _from_units(shape: tuple[int, ...]) -> np.ndarray:
@@ -58,9 +63,9 @@ def _covered(other: np.ndarray, transform: np.ndarray, shape: tuple[int, ...]) -
     return _laid_over(np.ones(other.shape, np.uint8), transform, shape, cv2.BORDER_CONSTANT)
 
 
-def _shrunk(grey: np.ndarray, factor: float) -> np.ndarray:
-    size = [max(1, round(side * min(factor, 1))) for side in grey.shape[::-1]]
-    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+def _shrunk(picture: np.ndarray, factor: float) -> np.ndarray:
+    size = [max(1, round(side * min(factor, 1))) for side in picture.shape[1::-1]]
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA).astype(np.float32)
 
 
 def _at_one_scale(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray, side: int) -> list[np.ndarray]:
@@ -122,6 +127,29 @@ def _is_within(picture: np.ndarray, other: np.ndarray, transform: np.ndarray) ->
     return bool(new <= MOST_NEW * covered.sum())
 
 
+def _is_toned_from(source: np.ndarray, toned: np.ndarray) -> bool:
+    """Whether one saturation and one tint turn the source's (n, 3) colours into nearly all of the others."""
+    source_chroma, chroma = source[:, 1:] - 128, toned[:, 1:] - 128
+    brightness = toned[:, :1] / max(np.linalg.norm(toned[:, 0]), 1)
+    # A tint grows with brightness, as a change of white balance does.
+    source_chroma, chroma = (one - brightness @ (brightness.T @ one) for one in (source_chroma, chroma))
+    saturation = max(np.vdot(source_chroma, chroma), 0) / (np.vdot(source_chroma, source_chroma) + len(chroma))
+    gaps = np.linalg.norm(chroma - saturation * source_chroma, axis=1)
+    return bool(np.mean(gaps > OTHER_COLOUR_LEVELS) <= MOST_RECOLOURED)
+
+
+def _is_recoloured(inner: Look, outer: Look, transform: np.ndarray) -> bool:
+    """As one product is in two colours, which may be alike in grey."""
+    planes = [
+        _at_one_scale(*pair, transform, COLOUR_COMPARED_SIDE) for pair in zip(inner.colours, outer.colours, strict=True)
+    ]
+    shape = planes[0][0].shape
+    is_shared = cv2.erode(_covered(planes[0][1], transform, shape), np.ones((3, 3), np.uint8)) > 0
+    own = np.dstack([plane for plane, _ in planes])[is_shared]
+    laid = np.dstack([_laid_over(plane, transform, shape, cv2.BORDER_REPLICATE) for _, plane in planes])[is_shared]
+    return len(own) > 0 and not (_is_toned_from(own, laid) or _is_toned_from(laid, own))
+
+
 def _are_other_shots(first: Look, second: Look) -> bool:
     """A copy keeps its original's time, or loses it. Shots from a tripod may differ in nothing else."""
     return any(one and other and one != other for one, other in zip(first.taken, second.taken, strict=True))
@@ -138,13 +166,15 @@ def closeness(first: Look, second: Look, transform: np.ndarray) -> float:
     """
     if _are_other_shots(first, second) or not _is_usable(transform):
         return 0
-    inner, outer = first.grey, second.grey
     first_in_second = abs(np.linalg.det(transform))
     if first_in_second > 1:
-        inner, outer, transform = outer, inner, np.linalg.inv(transform)
+        first, second, transform = second, first, np.linalg.inv(transform)
+    inner, outer = first.grey, second.grey
     transform = _refined(inner, outer, transform)
     agreement = _agreement(inner, outer, transform) if _is_usable(transform) else 0
-    if not (agreement and (_is_within(inner, outer, transform) or _is_within(outer, inner, np.linalg.inv(transform)))):
+    if not agreement or _is_recoloured(first, second, transform):
+        return 0
+    if not (_is_within(inner, outer, transform) or _is_within(outer, inner, np.linalg.inv(transform))):
         return 0
     # One that lacks part of the first is a poorer source than one that has more.
     return agreement * first_in_second ** (-LACKING if first_in_second > 1 else SURPLUS)

@@ -4,24 +4,27 @@ import tempfile
 
 from rfbof.core.threads import job_count
 from rfbof.experiment.gather import processor
-from scripts.bench import commands, retrieval, search, stages
+from scripts.bench import commands, growth, retrieval, search, stages, workload
 
 SECTIONS = {
     "sift": stages.sift,
     "forest": stages.forest,
     "kmeans": stages.kmeans,
+    "nearest": workload.nearest,
+    "linear": growth.linear,
     "classifier": stages.image_forest,
     "global": retrieval.extraction,
     "million": search.million,
     "updates": search.updates,
     "startup": commands.startup,
     "train": commands.train_and_predict,
+    "fashion": growth.fashion,
     "network": commands.network,
     "look-alikes": commands.look_alikes,
     "runner": commands.runner,
-    "workload": commands.workload,
+    "workload": workload.workload,
 }
-OPTIONAL = {"workload5": lambda: commands.workload(5), "best": commands.best}
+OPTIONAL = {"best": commands.best}
 
 if __name__ == "__main__":
     print(f"{processor()}, {job_count()} cores\n")

@@ -1,6 +1,5 @@
 """Whole processes, as a user starts them."""
 
-import json
 import os
 import pickle
 import sys
@@ -10,15 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rfbof.core.files import cache_folder, data_folder
+from rfbof.core.files import cache_folder
 from rfbof.core.threads import job_count, serial_libraries
 from rfbof.data.opening import open_named
 from scripts.bench import glued
-from scripts.bench.measure import RFBOF, Process, caltech, process, row, timed
+from scripts.bench.measure import PEER, RFBOF, Process, caltech, process, row, timed
 from scripts.datasets import Pictures, draw, fashion_mnist
 
-# The independent VLFeat and scikit-learn stack: a folder with stack.py and workload.yaml.
-PEER = Path(os.environ.get("RFBOF_PEER", "../shared/peer"))
 WORKLOAD = ("caltech10", "--set", "descriptors.sample=1000")
 
 
@@ -80,15 +77,11 @@ def train_and_predict() -> None:
 
 
 def look_alikes() -> None:
-    """What grouping adds to `train`, where the pictures are photos and where they are many.
-
-    The method is lighter than the default, so the share is an upper bound.
-    """
+    """What grouping adds to `train`, where the pictures are photos and where they are many."""
 
     def compare(name: str, pictures: Pictures, *options: str) -> None:
         paths, labels = zip(*pictures, strict=True)
         command = *RFBOF, "train", _csv("alike.csv", paths, labels), "-o", cache_folder() / "model.rfbof", *options
-        command += "--config", "presets/index-best"
         ungrouped = process(*command, "--set", "dataset.look_alikes=false")
         grouped = process(*command)
         row(
@@ -99,7 +92,7 @@ def look_alikes() -> None:
 
     process(*RFBOF, "train", "sample", "-o", cache_folder() / "model.rfbof")
     compare("500 Corel images", draw("corel", 50, 0, seed=0)[0])
-    compare("50,000 Fashion-MNIST images, one fit", fashion_mnist(cache_folder(), "train", 50_000), "--no-estimate")
+    compare("30,000 Fashion-MNIST images, one fit", fashion_mnist(cache_folder(), "train", 30_000), "--no-estimate")
 
 
 def runner() -> None:
@@ -117,25 +110,6 @@ def runner() -> None:
         "a sweep of five",
         run(*oob, "--set", "sweep.methods.oob.bins=[2, 4, 8, 16, 32]"),
     )
-
-
-def workload(classes: int = 10) -> None:
-    if not (PEER / "stack.py").exists():
-        print(f"| The paper's workload | | | | | skipped: there is no stack.py in RFBOF_PEER ({PEER}) |")
-        return
-    out = cache_folder() / "workload"
-    command = (*RFBOF, "run", PEER / "workload.yaml", "--set", f"dataset.classes={classes}", "--out", out)
-    process(*RFBOF, "run", "demo", "--out", out)
-    ours, again = process(*command, "--fresh"), process(*command)
-    theirs = process(sys.executable, PEER / "stack.py", data_folder(), "--splits", out / "splits.csv")
-    their_errors = json.loads(theirs.output.splitlines()[-1])["errors"]
-    pairs = (
-        f"{r.method} {r.error_mean:.3f} and {np.mean(their_errors[r.method]):.3f}"
-        for r in pd.read_csv(out / "summary.csv").itertuples()
-    )
-    notes = f"{ours.gigabytes:.2f} GiB and {theirs.gigabytes:.2f} GiB; errors: {', '.join(pairs)}"
-    row(f"The paper's workload, {classes} classes", ours.seconds, "VLFeat and scikit-learn", theirs.seconds, notes)
-    row("The same again, from the cache", again.seconds, "the first run", ours.seconds)
 
 
 def best() -> None:
