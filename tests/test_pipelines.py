@@ -1,6 +1,8 @@
 """A pipeline gives what the same config gives, and keeps scikit-learn's contract."""
 
 import pickle
+import weakref
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +103,20 @@ def test_tags(estimator, needs_labels, takes_paths, needs_fit):
         needs_fit,
     )
     assert not tags.input_tags.two_d_array
+
+
+def test_a_codebook_holds_only_the_lazy_bags_that_it_is_working_on():
+    alive, most = [], []
+
+    class Lazy(Sequence):
+        def __len__(self):
+            return 40
+
+        def __getitem__(self, number):
+            bag = np.random.default_rng(range(40)[number]).integers(256, size=(50, 8), dtype=np.uint8)
+            alive.append(weakref.ref(bag))
+            most.append(sum(reference() is not None for reference in alive))
+            return bag
+
+    assert rfbof.KMeansCodebook(4, sample=10, n_jobs=2).fit_transform(Lazy()).shape == (40, 4)
+    assert max(most) <= 4

@@ -11,13 +11,26 @@ from rfbof.descriptors.extractor import Extractor, bag_of
 from rfbof.descriptors.picture import Picture
 
 
+@dataclass(frozen=True, eq=False)
+class _Place:
+    bags: Sequence[Any]
+    number: int
+
+
+def as_pictures(bags: Sequence[Any]) -> list[Any]:
+    """For `GivenBags`. A lazy sequence then computes each bag in the thread that uses it, and none is held."""
+    return [_Place(bags, number) for number in range(len(bags))]
+
+
 class GivenBags(Extractor):
     """For a codebook that is handed bags in place of pictures."""
 
     type: Literal["given"] = "given"
 
     def extract(self, picture: Picture) -> Bag:
-        return as_bag(picture.reader.source)
+        place = picture.reader.source
+        assert isinstance(place, _Place)
+        return as_bag(place.bags[place.number])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

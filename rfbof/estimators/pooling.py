@@ -17,7 +17,7 @@ from rfbof.data.images import Reading
 from rfbof.data.sources import source_name
 from rfbof.descriptors.part import Part
 from rfbof.descriptors.training_set import LabelledPictures, TrainingSet
-from rfbof.estimators.bags import GivenBags, LazyBags
+from rfbof.estimators.bags import GivenBags, LazyBags, as_pictures
 from rfbof.estimators.base import RandomState, TakesItems, arguments_of, groups_of, number_labels, seed_of
 from rfbof.estimators.columns import column_names, with_layout
 from rfbof.methods.encoder import Encoder
@@ -77,7 +77,8 @@ class _Pooler(TransformerMixin, TakesItems):
         if y is not None and settings.uses_labels:
             self.classes_, labels = number_labels(y, len(bags))
         n_classes = int(labels.max()) + 1
-        items = LabelledPictures(bags, labels, groups_of(groups, len(bags)), n_classes, seed_of(self.random_state))
+        seed = seed_of(self.random_state)
+        items = LabelledPictures(as_pictures(bags), labels, groups_of(groups, len(bags)), n_classes, seed)
         with use_jobs(self.n_jobs):
             learned = settings.learn(TrainingSet(items, NO_READING, mirror=False, samplings=settings.samplings()))
         self.codebook_ = learned.for_new_images()
@@ -86,7 +87,7 @@ class _Pooler(TransformerMixin, TakesItems):
     def _pool(self, codebook: Part, bags: Sequence[Any], training: bool) -> np.ndarray:
         encoder = Encoder(reading=NO_READING, parts={"codebook": codebook})
         with use_jobs(self.n_jobs):
-            (table,) = encode_tables([encoder], bags, training=training, names=_names(bags))
+            (table,) = encode_tables([encoder], as_pictures(bags), training=training, names=_names(bags))
         return with_layout(table, encoder.layout())
 
     def fit(self, X: Iterable[Any], y: Any = None, groups: Any = None) -> Self:

@@ -19,7 +19,7 @@ KINDS |= {"AVX2 only": AVX2_ONLY} if "avx2" in CPU_FEATURES else {"no AVX2": {}}
 
 ENCODE = """
 import sys, timeit, rfbof
-bags = rfbof.DenseSIFT().transform(sys.argv[1:])
+bags = list(rfbof.DenseSIFT().transform(sys.argv[1:]))
 codebook = rfbof.KMeansCodebook().fit(bags[::2])
 print(sorted(timeit.repeat(lambda: codebook.transform(bags[1::2]), number=1, repeat=5))[2])
 """
