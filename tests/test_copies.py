@@ -186,11 +186,13 @@ def test_one_product_in_two_colours_is_no_copy():
     [
         ImageOps.grayscale,
         lambda picture: ImageOps.colorize(picture.convert("L"), "black", "#ffe0b0"),
+        lambda picture: ImageOps.colorize(picture.convert("L"), "black", "white", mid=(180, 110, 40)),
+        lambda picture: ImageOps.colorize(picture.convert("L"), "#703004", "white"),
         lambda picture: ImageEnhance.Color(picture).enhance(1.6),
         lambda picture: ImageEnhance.Brightness(picture).enhance(1.3),
         lambda picture: Image.fromarray((np.asarray(picture) * [1, 0.9, 0.7]).astype("B")),
     ],
-    ids=["grey", "sepia", "saturated", "brighter", "warmer"],
+    ids=["grey", "tinted", "sepia", "duotone", "saturated", "brighter", "warmer"],
 )
 def test_a_change_of_tone_is_still_a_copy(edit):
     assert list(map(sorted, groups_in({"edited": edit(photo(0)), "original": photo(0)}))) == [["edited", "original"]]

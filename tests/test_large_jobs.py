@@ -13,12 +13,12 @@ import pytest
 
 import rfbof as package
 from rfbof.api import classifiers
-from rfbof.core import helpers, limits, progress
+from rfbof.core import cache, helpers, limits, progress
 from rfbof.core.threads import use_jobs
 from rfbof.data import passes
 from rfbof.data.folds import deal_folds
 from rfbof.descriptors import sampling
-from rfbof.methods import encoding, presets, tables
+from rfbof.methods import encoding, look_alikes, presets, tables
 from tests.helpers import COMMAND, labelled, refusal, rfbof, write_config
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -212,3 +212,45 @@ def test_folds_keep_groups_whole_and_share_out_each_class():
     labels = np.array([0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2])
     # The group of three fills one fold's share of class 0, and class 2's only group is never held out.
     assert deal_folds(labels, groups, 2).tolist() == [1, 0, 0, 0, 1, 1, 1, 1, 0, 0, -1, -1]
+
+
+def test_a_folder_that_was_away_during_a_stopped_train_is_read_again(photos, monkeypatch):
+    def lose_folder(*arguments):
+        (photos / "grid").rename("away")
+        return learn(*arguments)
+
+    def stop_after_one_run(*arguments):
+        yield next(runs(*arguments))
+        raise KeyboardInterrupt
+
+    learn, runs = look_alikes.learn_ranges, look_alikes.resumable_runs
+    monkeypatch.setattr(look_alikes, "RUN_PICTURES", 4)
+    with monkeypatch.context() as patch:
+        patch.setattr(look_alikes, "learn_ranges", lose_folder)
+        patch.setattr(look_alikes, "resumable_runs", stop_after_one_run)
+        rfbof(*TRAIN, *QUICK, code=130)
+    Path("away").rename(photos / "grid")
+    rfbof(*TRAIN, *QUICK, "--skip-unreadable")
+    assert len(package.load("model").training_digests) == 24
+
+
+def test_abandoned_work_gives_way_to_the_next_job(photos, described, empty_cache, monkeypatch):
+    described.stop_at = 0
+    for seed in range(3):
+        rfbof(*TRAIN, *QUICK, "--set", f"seed={seed}", code=130)
+    assert len(list(empty_cache.glob("*.vocabulary.*"))) == 3
+    described.stop_at = None
+    monkeypatch.setattr(cache, "DEFAULT_LIMIT_GB", 0)
+    monkeypatch.setattr(look_alikes, "size_limit", lambda: 10**9)
+    rfbof(*TRAIN, *QUICK, "--set", "seed=9")
+    assert not list(empty_cache.iterdir())
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_helpers_mind_neither_a_path_in_sys_path_nor_pictures_that_do_not_pickle(
+    default_model, photos, helped, monkeypatch
+):
+    model, entries = package.load(default_model), list(os.scandir(photos / "star"))
+    monkeypatch.setattr(sys, "path", [*sys.path, Path("notebooks")])
+    with use_jobs(2):
+        assert model.predict(entries).tolist() == ["star"] * 8

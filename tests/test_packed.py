@@ -76,3 +76,10 @@ def test_a_model_from_a_packed_table_answers_as_one_from_floats(
     monkeypatch.setattr(forest, "RANK_BYTES", 4000)
     gaps = np.abs(rfbof.ImageClassifier(settings).fit(*pictures).predict_proba(new) - expected)
     assert 0 < gaps.mean() < tolerance
+
+
+def test_a_cache_that_cannot_be_written_is_named(monkeypatch, empty_cache):
+    empty_cache.parent.touch()
+    monkeypatch.setattr(packed, "MEMORY_BYTES", 0)
+    with pytest.raises(rfbof.RfbofError, match=r"needs a temporary file in .*Set RFBOF_CACHE"):
+        as_packed(np.ones((9, 9), np.float32), "plain")

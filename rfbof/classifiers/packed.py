@@ -15,6 +15,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from rfbof.classifiers.pieces import Piece, pieces_of, rooted
+from rfbof.core.errors import RfbofError
 from rfbof.core.files import cache_folder, naming
 from rfbof.core.limits import check_disk
 from rfbof.core.schema import Bytes1D, Ints1D, Record
@@ -119,9 +120,13 @@ class PackedTable:
 
     def _open_file(self, need: float) -> IO[bytes]:
         folder = cache_folder()
-        folder.mkdir(parents=True, exist_ok=True)
-        check_disk(need, folder, f"Training on {len(self):,} images", "Set RFBOF_CACHE to a folder on a larger disk.")
-        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  # It lives as long as the table.
+        job, remedy = f"Training on {len(self):,} images", "Set RFBOF_CACHE to a folder with room for that."
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            check_disk(need, folder, job, remedy)
+            file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115  # It lives as long as the table.
+        except OSError as error:
+            raise RfbofError(f"{job} needs a temporary file in {folder} ({error.strerror}). {remedy}") from error
         weakref.finalize(self, file.close)
         return file
 

@@ -1,6 +1,6 @@
 """Parts of a job, kept in the cache only until the job is done, so that one that was stopped resumes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ class Checkpoints:
         self._cache = Cache()
         self._room = size_limit()
         self._paths: list[Path] = []
+        self._cache.trim(self._room)  # Jobs that were stopped and never resumed must not pile up.
 
     def _count(self, kind: type[Record], key: Any) -> None:
         path = self._cache.path_of(kind, (self._job, key))
@@ -58,9 +59,11 @@ class Shelf(Generic[Saved]):
     checkpoints: Checkpoints
     kind: type[Saved]
     step: Any
+    is_final: Callable[[Saved], bool] = lambda _: True  # Whether doing it again would give the same.
 
     def get(self, number: int) -> Saved | None:
         return self.checkpoints.get(self.kind, (self.step, number))
 
     def put(self, number: int, result: Saved) -> None:
-        self.checkpoints.put((self.step, number), result)
+        if self.is_final(result):
+            self.checkpoints.put((self.step, number), result)

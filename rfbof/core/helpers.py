@@ -21,7 +21,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 PIPE_BYTES = 2**20
-FAILURES = OSError, EOFError, ValueError, pickle.PickleError  # A closed pipe raises ValueError.
+# A closed pipe raises ValueError, and what does not pickle any of the last three.
+FAILURES = OSError, EOFError, ValueError, pickle.PickleError, TypeError, AttributeError
 
 
 def _send(value: Any, pipe: IO[bytes]) -> None:
@@ -45,7 +46,7 @@ class _Helper:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             pipesize=PIPE_BYTES,
         )
 

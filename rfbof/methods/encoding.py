@@ -86,7 +86,7 @@ def encode_batches(
         images if is_list_of_paths else map(as_source, images),
         finish=finish,
         values_each=sum(encoder.width for encoder in encoders),
-        may_have_help=not extra and all(encoder.is_self_contained for encoder in encoders),
+        may_have_help=all(encoder.is_self_contained for encoder in encoders),
     )
     for batch in batches:
         for encoded in batch:

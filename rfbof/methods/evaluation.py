@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ from rfbof.classifiers.metrics import balanced_error
 from rfbof.core.errors import RfbofError, abridged, suggest, warn
 from rfbof.core.progress import announce, track
 from rfbof.data.datasets import Dataset
-from rfbof.data.images import Reader
+from rfbof.data.images import Reader, Reading
 from rfbof.data.names import respellings
 from rfbof.data.screening import distinct
 from rfbof.methods.answers import Answers
-from rfbof.methods.fingerprints import Fingerprint, sketch
+from rfbof.methods.fingerprints import Fingerprint, Fingerprinter, sketch
 from rfbof.methods.model import Model
 
 
@@ -87,14 +88,17 @@ def _twins(model: Model, dataset: Dataset, fingerprints: list[Fingerprint]) -> d
     return twins | {row: one.digest for row, one in enumerate(dataset.examples) if one.digest in trained_on}
 
 
+def _fingerprint(fingerprinter: Fingerprinter, reading: Reading, reader: Reader) -> Fingerprint:
+    return fingerprinter.take(sketch(reader, reading))
+
+
 def evaluate_model(model: Model, dataset: Dataset, trained_groups: Collection[str] = ()) -> Tested:
     """`trained_groups` are those of the dataset's own groups that are in its training part."""
     dataset = _without_training_pictures(_in_models_spelling(dataset, model), model)
 
-    def fingerprint(reader: Reader) -> Fingerprint | None:
-        if not model.gallery:
-            return None
-        return model.gallery.collection.fingerprinter.take(sketch(reader, model.encoder.reading))
+    fingerprint = None
+    if model.gallery:
+        fingerprint = partial(_fingerprint, model.gallery.collection.fingerprinter, model.encoder.reading)
 
     examples = []
     rows = []

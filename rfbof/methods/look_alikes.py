@@ -106,9 +106,11 @@ def _link(dataset: Dataset, settings: PictureSettings, skip_unreadable: bool) ->
     def work_on(numbers: list[int]) -> Iterator[list[Fingerprint | str]]:
         return map_pictures(work, [paths[number] for number in numbers], numbers, may_have_help=True)
 
-    checkpoints = Checkpoints(digest(content_key(dataset), settings))
+    # A picture that cannot be read now may be back for the next try, as when a drive was unplugged.
+    learned_from = [number for number, one in sketches.items() if isinstance(one, Sketch)]
+    checkpoints = Checkpoints(digest(content_key(dataset), reading, learned_from))
     with checkpoints.until_done():
-        shelf = Shelf(checkpoints, Taken, "fingerprints")
+        shelf = Shelf(checkpoints, Taken, "fingerprints", is_final=lambda run: not any(run.problems))
         runs = resumable_runs(len(paths), RUN_PICTURES, work_on, Taken.of, shelf, "finding look-alikes")
         taken = [one for _, one in sorted(runs, key=lambda run: run[0].start)]
     problems = dict(filter(itemgetter(1), enumerate(problem for one in taken for problem in one.problems)))

@@ -23,6 +23,7 @@ MOST_NEW, FILL_LEVELS = 0.03, 12
 LACKING, SURPLUS = 0.1, 0.005
 COLOUR_SIDE, COLOUR_COMPARED_SIDE = 256, 32
 OTHER_COLOUR_LEVELS, MOST_RECOLOURED = 22, 0.03
+TONE_CURVE_TERMS, ONE_TONE_LEVELS, MANY_TONES_LEVELS = 7, 5, 10
 GLANCE_SIDE, LEAST_AT_A_GLANCE = 16, 0.9
 # The eight ways to turn and mirror a unit square.
 _FLIPS = [np.array([[1 - 2 * x, 0, x], [0, 1 - 2 * y, y], [0, 0, 1]]) for x in (0, 1) for y in (0, 1)]
@@ -138,6 +139,13 @@ def _is_toned_from(source: np.ndarray, toned: np.ndarray) -> bool:
     return bool(np.mean(gaps > OTHER_COLOUR_LEVELS) <= MOST_RECOLOURED)
 
 
+def _colourfulness(colours: np.ndarray) -> float:
+    """The levels of colour that brightness does not explain. Grey, sepia and one plain dye have nearly none."""
+    curves = np.vander(colours[:, 0] / 255, TONE_CURVE_TERMS)
+    gaps = colours[:, 1:] - curves @ np.linalg.lstsq(curves, colours[:, 1:])[0]
+    return float(np.quantile(np.linalg.norm(gaps, axis=1), 1 - MOST_RECOLOURED))
+
+
 def _is_recoloured(inner: Look, outer: Look, transform: np.ndarray) -> bool:
     """As one product is in two colours, which may be alike in grey."""
     planes = [
@@ -147,7 +155,11 @@ def _is_recoloured(inner: Look, outer: Look, transform: np.ndarray) -> bool:
     is_shared = cv2.erode(_covered(planes[0][1], transform, shape), np.ones((3, 3), np.uint8)) > 0
     own = np.dstack([plane for plane, _ in planes])[is_shared]
     laid = np.dstack([_laid_over(plane, transform, shape, cv2.BORDER_REPLICATE) for _, plane in planes])[is_shared]
-    return len(own) > 0 and not (_is_toned_from(own, laid) or _is_toned_from(laid, own))
+    if not len(own) or _is_toned_from(own, laid) or _is_toned_from(laid, own):
+        return False
+    plainer, richer = sorted(map(_colourfulness, (own, laid)))
+    is_monochrome_print = plainer < ONE_TONE_LEVELS and richer > MANY_TONES_LEVELS
+    return not is_monochrome_print
 
 
 def _are_other_shots(first: Look, second: Look) -> bool:
