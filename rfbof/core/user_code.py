@@ -6,7 +6,7 @@ import importlib.util
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -113,3 +113,8 @@ class NamesCode(Settings):
     def function(self) -> Callable[..., Any]:
         with _importing:
             return _load(self.call, self.digest)
+
+
+def are_self_contained(settings: Iterable[object]) -> bool:
+    """Whether they call no code from outside the package, and so do the same in a new process."""
+    return all(type(one).__module__.startswith("rfbof.") and not isinstance(one, NamesCode) for one in settings)

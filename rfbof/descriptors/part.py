@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import SerializeAsAny
 
 from rfbof.core.schema import Positive, Record, Settings
-from rfbof.core.user_code import NamesCode
+from rfbof.core.user_code import are_self_contained
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.extractor import Extractor
 from rfbof.descriptors.layout import Block
@@ -65,9 +65,7 @@ class PartSettings(Settings):
 
     @property
     def is_self_contained(self) -> bool:
-        """Whether it calls no code from outside the package, and so does the same in a new process."""
-        kinds = [type(self), *map(type, self.extractors())]
-        return all(kind.__module__.startswith("rfbof.") and not issubclass(kind, NamesCode) for kind in kinds)
+        return are_self_contained([self, *self.extractors()])
 
     def samplings(self) -> list[Sampling]:
         """The samples of descriptors that `learn` will ask for."""

@@ -8,6 +8,7 @@ import numpy as np
 from rfbof.core.limits import check_memory
 from rfbof.core.progress import bar, timed
 from rfbof.core.stages import Memory, Store, Subject, shared
+from rfbof.core.user_code import are_self_contained
 from rfbof.data.groups import number_groups
 from rfbof.data.images import Reader, Reading
 from rfbof.data.passes import map_pictures
@@ -99,12 +100,16 @@ class TrainingSet(Subject):
     def _samples(self) -> dict[Sampling, Sample]:
         is_sampled = {one: one.is_sampled(len(self.labels), self.seed) for one in self.samplings}
         quotas = {one: self.quota(one) for one in self.samplings}
-        drawer = _Drawer(self.reading, self.memory, self.seed, len(self.images), quotas, is_sampled)
         numbers = np.unique(np.flatnonzero(np.any(list(is_sampled.values()), axis=0)) % len(self.images)).tolist()
+        # A set so large that only some of it is sampled would gain little from remembering their descriptors.
+        memory = self.memory if len(numbers) == len(self.images) else None
+        drawer = _Drawer(self.reading, memory, self.seed, len(self.images), quotas, is_sampled)
+        may_have_help = not memory and are_self_contained(one.extractor for one in self.samplings)
+        batches = map_pictures(drawer, [self.images[one] for one in numbers], numbers, may_have_help=may_have_help)
         drawn: dict[tuple[Sampling, int], Draw] = {}
         done = size = 0
         with timed("sample"), bar("sampling", len(numbers), "image") as progress:
-            for batch in map_pictures(drawer, [self.images[number] for number in numbers], numbers):
+            for batch in batches:
                 for draws in batch:
                     drawn |= draws
                     size += sum(draw.rows.nbytes for draw in draws.values())

@@ -32,10 +32,14 @@ def float_bytes(encoder: Encoder, n_pictures: int, mirror: bool) -> int:
     return np.float32().nbytes * (1 + mirror) * n_pictures * encoder.width
 
 
-def _join(encoders: Sequence[Encoder], is_packed: bool, pictures: list[list[list[Description]]]) -> Run:
+def _join(encoders: Sequence[Encoder], unpacked: np.ndarray | None, pictures: list[list[list[Description]]]) -> Run:
+    """A run that is to be packed passes through `unpacked`, since fresh memory of that size is slow to get."""
+
     def rows(view: int, place: int) -> np.ndarray | PackedRun:
-        vectors = np.stack([views[view][place].vector for views in pictures])
-        return pack_run(vectors, encoders[place].layout()) if is_packed else vectors
+        vectors = [views[view][place].vector for views in pictures]
+        if unpacked is None:
+            return np.stack(vectors)
+        return pack_run(np.stack(vectors, out=unpacked[: len(vectors)]), encoders[place].layout())
 
     views = range(len(pictures[0]))
     return Run.model_construct(views=tuple(tuple(rows(view, i) for i in range(len(encoders))) for view in views))
@@ -56,13 +60,14 @@ def training_tables(
         PackedTable(n_rows, one.layout()) if is_packed else np.empty((n_rows, one.width), np.float32)
         for one in encoders
     ]
-    # Too few of so many pictures' descriptors would fit to be worth the memory.
-    memory = None if is_packed else memory
+    if is_packed and memory:  # Too few of so many pictures' descriptors would fit to be worth the memory.
+        memory.retain(lambda _: False)
+        memory = None
     run_values = PACKED_RUN_VALUES if is_packed else FLOAT_RUN_VALUES
     size = min(max(run_values // sum(one.width for one in encoders), 1), RUN_PICTURES)
     work_on = partial(encode_rows, encoders, pictures.images, memory=memory, training=True, mirror=mirror)
     shelf = Shelf(checkpoints, Run, pictures.key) if checkpoints else None
-    join = partial(_join, encoders, is_packed)
+    join = partial(_join, encoders, np.empty((size, encoders[0].width), np.float32) if is_packed else None)
     with timed("describe and pool"):
         for numbers, run in resumable_runs(n_pictures, size, work_on, join, shelf, "describing"):
             for first, view in zip(range(0, n_rows, n_pictures), run.views, strict=True):

@@ -35,13 +35,13 @@ def linear() -> None:
         row(f"Linear fit, {n_rows:,} × {width:,}", ours, "RidgeClassifierCV", theirs, f"accuracy {accuracies}")
 
 
-def _in_both(*arguments: object) -> list[Process]:
+def _in_both(*arguments: object, repeats: int = 1) -> list[Process]:
     """Now and in the release, each with an empty cache and with its own file for MODEL."""
     runs = []
     for name, folder in (("now", None), ("release", release())):
         own = [cache_folder() / f"{name}.rfbof" if one == "MODEL" else one for one in arguments]
         with tempfile.TemporaryDirectory() as empty:
-            runs.append(process(*RFBOF, *own, cwd=folder, env=os.environ | {"RFBOF_CACHE": empty}))
+            runs.append(process(*RFBOF, *own, repeats=repeats, cwd=folder, env=os.environ | {"RFBOF_CACHE": empty}))
     return runs
 
 
@@ -62,6 +62,6 @@ def fashion() -> None:
         fashion_mnist(folder, "train", count)
         trained = _in_both("train", folder / "train", "-o", "MODEL", "--no-estimate")
         _compare(f"`rfbof train --no-estimate`, {count:,} images", *trained)
-    predicted = _in_both("predict", "MODEL", folder / "t10k")
+    predicted = _in_both("predict", "MODEL", folder / "t10k", repeats=3)
     accuracies = " and ".join(f"{_accuracy(one):.2%}" for one in predicted)
     _compare("`rfbof predict`, 10,000 images", *predicted, f"; accuracy {accuracies}")
