@@ -20,7 +20,8 @@ from rfbof import (
     VLADCodebook,
 )
 from rfbof.codebooks.lloyd import fit_words
-from rfbof.codebooks.nearest import BoundedSearch, WordSearch
+from rfbof.codebooks.nearest import RowBound, TileBound, WordSearch
+from rfbof.codebooks.nearest_kernel import to_tiles
 from rfbof.codebooks.vocabulary import Vocabulary
 from rfbof.core.simd import CPU_FEATURES
 from rfbof.descriptors.sampling import pick_rows
@@ -54,26 +55,34 @@ def clustered_rows(rng, count, width, n_factors, noise):
     return values.clip(0, 255).astype(np.uint8)
 
 
+def nearest_under(bound, rows, words):
+    quads = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 4))).view(np.int32)
+    return bound(words).nearest(rows, to_tiles(quads))
+
+
+@pytest.mark.parametrize("bound", [RowBound, TileBound])
 @given(st.integers(0, 70), st.integers(1, 200), st.integers(33, 512), st.sampled_from([1, 8, 31]), st.integers(0, 4))
-def test_nearest_words_are_exact_under_the_bound(n_rows, n_words, width, n_factors, noise):
+def test_nearest_words_are_exact_under_the_bound(bound, n_rows, n_words, width, n_factors, noise):
     rng = np.random.default_rng(n_rows)
     words = clustered_rows(rng, n_words, width, n_factors, noise)[rng.integers(n_words, size=n_words)]
     # Halfway between two words is where a bound that is slightly too high would pick the wrong one.
     halfway = words[rng.integers(n_words, size=(2, 30))].mean(axis=0).astype(np.uint8)
     extremes = np.uint8(255) * rng.integers(2, size=(2, width), dtype=np.uint8)
     rows = np.vstack([words[:3], extremes, halfway, clustered_rows(rng, n_rows, width, n_factors, noise)])
-    found = BoundedSearch(words).nearest(rows)
+    found = nearest_under(bound, rows, words)
     assert len(found) >= 4
     assert np.array_equal(found, nearest(rows, words)[: len(found)])
 
 
-def test_the_bound_serves_sift_to_the_end_and_hands_noise_back(sample, monkeypatch):
-    monkeypatch.setattr("rfbof.codebooks.nearest.HAS_BYTE_DOTS", False)
+@pytest.mark.parametrize("bound", [RowBound, TileBound])
+def test_the_bound_serves_sift_to_the_end_and_hands_noise_back(sample, monkeypatch, bound):
+    monkeypatch.setattr("rfbof.codebooks.nearest.HAS_BYTE_DOTS", bound is TileBound)
+    monkeypatch.setattr("rfbof.codebooks.nearest.VALUES_AT_ONCE", 500 * 128)
     sift = np.vstack([bag.descriptors for bag in DenseSIFT(step=6).transform(sorted(sample.glob("*/00.png")))])[:1001]
     noise = np.random.default_rng(0).integers(256, size=(1001, 128), dtype=np.uint8)
     for rows, is_served in ((sift, True), (noise, False)):
-        words = fit_words(rows, 200, 2, seed=0)
-        assert (len(BoundedSearch(words).nearest(rows[::-1] // 2 * 2)) == len(rows)) == is_served
+        words = fit_words(rows, 300, 2, seed=0)
+        assert (len(nearest_under(bound, rows[::-1] // 2 * 2, words)) == len(rows)) == is_served
         assert np.array_equal(WordSearch(words).nearest(rows), nearest(rows, words))
 
 

@@ -42,7 +42,10 @@ def test_the_root_split_is_the_best_there_is(n_rows, min_leaf):
 
 
 @given(
-    st.integers(1, 600), st.sampled_from([1, 20, 128, 129, 300]), st.sampled_from([1, 6, 7, None]), st.integers(0, 99)
+    st.integers(1, 600),
+    st.sampled_from([1, 20, 128, 129, 300]),
+    st.sampled_from([1, 6, 7, 12, 13, None]),
+    st.integers(0, 99),
 )
 def test_traversal_matches_a_plain_walk(n_rows, width, depth, seed):
     forest = DescriptorForest(3, max_depth=depth, min_samples_leaf=1, random_state=seed).fit(*noisy_rows(400, width))
@@ -50,6 +53,7 @@ def test_traversal_matches_a_plain_walk(n_rows, width, depth, seed):
     expected = leaves_of(forest.trees_, rows) - forest.trees_.first_leaves
     assert np.array_equal(forest.apply(rows), expected)
     assert np.array_equal(forest.apply(rows.astype(float)), expected)
+    assert np.array_equal(forest.trees_.traverse(rows).ids.T, leaves_of(forest.trees_, rows))
 
 
 @pytest.mark.parametrize("grouped", [False, True])

@@ -159,8 +159,10 @@ def _abandon(stream: TextIO) -> None:
 
 class Command(click.Command):
     def invoke(self, context: click.Context) -> Any:
+        from rfbof.core.process import tune_process
         from rfbof.core.progress import show_progress
 
+        tune_process()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         try:

@@ -3,12 +3,28 @@
 import numpy as np
 
 from rfbof.codebooks.nearest import WordSearch
-from rfbof.codebooks.nearest_kernel import move_rows
 from rfbof.core.progress import track
 from rfbof.core.seeds import generator
+from rfbof.core.simd import kernel
 from rfbof.core.threads import parallel_map, serial_libraries, slices
 
 LEAST_ROWS_PER_WORD, MOST_ROWS_PER_WORD = 32, 512
+u64 = np.uint64
+
+
+@kernel
+def _move_rows(rows: np.ndarray, before: np.ndarray, after: np.ndarray, sums: np.ndarray) -> int:
+    """Update each word's sum for the rows that changed word, and return how many did."""
+    moved = 0
+    for i in range(u64(len(rows))):
+        if before[i] != after[i]:
+            moved += 1
+            row, loser, winner = rows[i], sums[before[i]], sums[after[i]]
+            for k in range(u64(len(row))):
+                loser[k] -= row[k]
+            for k in range(u64(len(row))):
+                winner[k] += row[k]
+    return moved
 
 
 def _iterate(rows: np.ndarray, words: np.ndarray, iterations: int, rng: np.random.Generator) -> np.ndarray:
@@ -20,7 +36,7 @@ def _iterate(rows: np.ndarray, words: np.ndarray, iterations: int, rng: np.rando
     for _ in track(range(iterations), "k-means", iterations, "round"):
         with serial_libraries():
             nearest = np.concatenate(parallel_map(WordSearch(words).nearest, tasks))
-        if not move_rows(rows, assigned, nearest, sums):
+        if not _move_rows(rows, assigned, nearest, sums):
             break
         assigned = nearest
         counts = np.bincount(assigned, minlength=n_words)

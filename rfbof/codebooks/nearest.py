@@ -1,38 +1,45 @@
-"""The nearest word of each uint8 row, by whichever exact search is faster on this CPU."""
+"""The nearest word of each uint8 row, by whichever exact search is fastest on this CPU."""
 
 import numpy as np
 
-from rfbof.codebooks.bound_kernel import (
-    AXIS_UNIT,
-    CODE,
-    COLUMNS,
-    MASK_WORDS,
-    OFFSET,
-    WORDS,
-    encode,
-    nearest_within_bounds,
-)
-from rfbof.codebooks.nearest_kernel import nearest_words, pack_words
+from rfbof.codebooks.bound_kernel import COLUMNS, MASK_WORDS, WORDS, nearest_by_rows
+from rfbof.codebooks.code_kernel import CODE, OFFSET, Coder, Codes, encode
+from rfbof.codebooks.nearest_kernel import Words, nearest_by_tiles, nearest_of_all, to_tiles
 from rfbof.core.seeds import generator
 from rfbof.core.simd import aligned
 from rfbof.core.simd_integers import HAS_BYTE_DOTS
+from rfbof.core.threads import slices
+from rfbof.core.tiles import GROUP, LANES
 
-# A bound pays only where measuring every word is slow. Wider words would take too long to find axes for.
-LEAST_VALUES, BOUNDED_WIDTHS = 128 * 128, range(CODE + 1, 513)
-SHRINK = 0.99  # So that the axes lengthen no vector even when they are rounded.
-LEVELS_ACROSS = 220  # Between the furthest words. Rows lie further out, and at 256 a bound wraps.
+WIDEST_BOUNDED = 512  # Wider words would take too long to find axes for.
+SHRINK = 0.995  # The axes always leave something out, so that rounding cannot upset its square root.
+LEVELS_ACROSS = 220  # Between the furthest words. Rows lie further out, and at 256 a 16-bit bound wraps.
+VALUES_AT_ONCE = 2**19  # Their tiles stay in the cache from one kernel to the next.
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
-    padding = -rows.shape[1] % COLUMNS
-    return np.pad(rows, ((0, 0), (0, padding))) if padding else np.ascontiguousarray(rows)
+def _padded(rows: np.ndarray, multiple: int) -> np.ndarray:
+    padding = -rows.shape[1] % multiple
+    return np.ascontiguousarray(np.pad(rows, ((0, 0), (0, padding))) if padding else rows)
+
+
+def _quads(rows: np.ndarray) -> np.ndarray:
+    return _padded(rows, 4).view(np.int32)
+
+
+def _filled(words: np.ndarray, multiple: int) -> np.ndarray:
+    """With repeats, which lose every tie."""
+    return words[np.arange(len(words) + -len(words) % multiple) % len(words)]
+
+
+def _for_tiles(words: np.ndarray) -> Words:
+    return Words(_quads(words ^ 128), np.square(words, dtype=np.int32).sum(axis=1, dtype=np.int32))
 
 
 def _axes(centred: np.ndarray) -> np.ndarray:
-    """The principal axes, turned at random so that each has about the same spread, and a column of zeros."""
+    """The principal axes as int8 rows, turned at random so that each has about the same spread."""
     principal = np.linalg.eigh(centred.T @ centred)[1][:, 1 - CODE :]
-    turn = np.linalg.qr(generator(0, "axes").normal(size=(CODE - 1, CODE - 1)))[0]
-    return np.pad(SHRINK * principal @ turn, ((0, 0), (0, 1)))
+    axes = principal @ np.linalg.qr(generator(0, "axes").normal(size=(CODE - 1, CODE - 1)))[0]
+    return np.rint(127 * axes.T / np.abs(axes).max())
 
 
 def _diameter(centred: np.ndarray) -> float:
@@ -42,48 +49,91 @@ def _diameter(centred: np.ndarray) -> float:
     return np.sqrt((squares[outermost, None] + squares - 2 * centred[outermost] @ centred.T).max())
 
 
-class BoundedSearch:
-    """Words as `bound_kernel` needs them. Floats choose the axes, and no answer depends on that choice."""
+def _coder(words: np.ndarray) -> Coder:
+    """Floats choose the axes, and no answer depends on that choice."""
+    mean = np.rint(words.mean(axis=0))
+    centred = words - mean
+    axes = _axes(centred)
+    shrink = SHRINK / np.linalg.norm(axes, 2)
+    rests = np.sqrt(np.square(centred).sum(axis=1) - np.square(shrink * centred @ axes.T).sum(axis=1))
+    per_level = LEVELS_ACROSS / max(_diameter(centred), 1)
+    return Coder(
+        axes=_quads(np.vstack([axes, mean - 128]).astype(np.int8)),
+        shifts=np.append(axes @ mean, mean @ mean).astype(np.int32),
+        per_product=np.float32(per_level * shrink),
+        per_level=np.float32(per_level),
+        usual_rest=np.float32(per_level * rests.mean()),
+    )
+
+
+class _CodedWords:
+    def __init__(self, words: np.ndarray) -> None:
+        self.coder = _coder(words)
+        codes = encode(to_tiles(_quads(words)), self.coder)
+        self._largest_error = codes.errors[: len(words)].max()
+        by_word = np.ascontiguousarray(codes.quads.transpose(0, 2, 1)).view(np.uint8).reshape(-1, CODE)
+        signed = by_word[: len(words)].astype(np.int32) - OFFSET
+        # ‖x − w‖² = ‖x‖² + (‖w‖² + 2 OFFSET Σw) + (x + OFFSET)·(−2w)
+        self.bases = (signed * (signed + 2 * OFFSET)).sum(axis=1, dtype=np.int32)
+        self.factors = (-2 * signed).astype(np.int8)
+
+    def codes_of(self, tiles: np.ndarray) -> Codes:
+        codes = encode(tiles, self.coder)
+        return codes._replace(errors=codes.errors + self._largest_error)
+
+
+class TileBound:
+    """For CPUs with byte dot products, which measure every word so fast that a bound pays only on many wide ones."""
+
+    LEAST_VALUES, LEAST_WIDTH = 256 * 128, 3 * CODE
 
     def __init__(self, words: np.ndarray) -> None:
-        # Repeats fill the last mask. They lose every tie.
-        words = _padded(words)[np.arange(len(words) + -len(words) % MASK_WORDS) % len(words)]
-        self._words = aligned(words, np.int16)
-        mean = np.rint(words.mean(axis=0))
-        centred = words - mean
-        axes = _axes(centred)
-        rests = np.sqrt(np.square(centred).sum(axis=1) - np.square(centred @ axes).sum(axis=1))
-        self._per_level = np.float32(LEVELS_ACROSS / max(_diameter(centred), 1))
-        whole_axes = aligned(np.rint(AXIS_UNIT * axes).reshape(-1, 2, CODE).transpose(0, 2, 1), np.int16)
-        self._coding = mean.astype(np.int16), whole_axes, self._per_level, np.float32(rests.mean() * self._per_level)
+        words = _filled(words, GROUP)
+        self._coded = coded = _CodedWords(words)
+        self._tables = _for_tiles(words), Words(_quads(coded.factors), coded.bases), coded.coder.per_level
 
-        codes, errors = encode(words, *self._coding)
-        self._largest_error = errors.max()
-        # ‖x − w‖² = ‖x‖² + (‖w‖² + 2 OFFSET Σw) + (x + OFFSET)·(−2w)
-        signed = codes.astype(np.int32) - OFFSET
-        self._bases = (signed * (signed + 2 * OFFSET)).sum(axis=1).astype(np.uint16)
-        self._panels = aligned((-2 * signed).reshape(-1, WORDS, CODE // 2, 2).transpose(0, 2, 1, 3), np.int8)
+    def nearest(self, rows: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        return nearest_by_tiles(tiles, self._coded.codes_of(tiles), *self._tables)[: len(rows)]
 
-    def nearest(self, rows: np.ndarray) -> np.ndarray:
-        """Of the first rows only, if the bound proves too weak to pay."""
-        rows = _padded(rows)
-        codes, errors = encode(rows, *self._coding)
-        errors += self._largest_error
-        return nearest_within_bounds(rows, codes, errors, self._words, self._panels, self._bases, self._per_level)
+
+class RowBound:
+    """For other CPUs."""
+
+    LEAST_VALUES, LEAST_WIDTH = 128 * 128, CODE + 1
+
+    def __init__(self, words: np.ndarray) -> None:
+        words = _filled(words, MASK_WORDS)
+        self._coded = coded = _CodedWords(words)
+        panels = aligned(coded.factors.reshape(-1, WORDS, CODE // 2, 2).transpose(0, 2, 1, 3), np.int8)
+        shorts = aligned(_padded(words, COLUMNS), np.int16)
+        self._tables = shorts, panels, coded.bases.astype(np.uint16), coded.coder.per_level
+
+    def nearest(self, rows: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        return nearest_by_rows(_padded(rows, COLUMNS), self._coded.codes_of(tiles), *self._tables)
+
+
+def _paying_bound(words: np.ndarray) -> TileBound | RowBound | None:
+    kind = TileBound if HAS_BYTE_DOTS else RowBound
+    pays = words.size >= kind.LEAST_VALUES and kind.LEAST_WIDTH <= words.shape[1] <= WIDEST_BOUNDED
+    return kind(words) if pays else None
 
 
 class WordSearch:
-    def __init__(self, words: np.ndarray) -> None:
-        self._packed = pack_words(words)
-        is_slow = not HAS_BYTE_DOTS and words.size >= LEAST_VALUES and words.shape[1] in BOUNDED_WIDTHS
-        self._bounded = BoundedSearch(words) if is_slow else None
+    """A bound answers for the first rows only, if it proves too weak to pay. The others meet every word."""
 
-    def measure_all(self, rows: np.ndarray) -> np.ndarray:
-        return nearest_words(np.ascontiguousarray(rows), *self._packed)
+    def __init__(self, words: np.ndarray) -> None:
+        self._words = _for_tiles(words)
+        self._bound = _paying_bound(words)
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """A uint32 for each row. Ties go to the first word."""
-        if not self._bounded:
-            return self.measure_all(rows)
-        found = self._bounded.nearest(rows)
-        return found if len(found) == len(rows) else np.concatenate([found, self.measure_all(rows[len(found) :])])
+        out = np.empty(len(rows), np.uint32)
+        for some in slices(len(rows), LANES * max(VALUES_AT_ONCE // (LANES * rows.shape[1]), 1)):
+            own, tiles, done = out[some], to_tiles(_quads(rows[some])), 0
+            if self._bound:
+                found = self._bound.nearest(rows[some], tiles)
+                own[: len(found)], done = found, len(found)
+            if done < len(own):
+                start = done - done % LANES
+                own[start:] = nearest_of_all(tiles[start // LANES :], self._words)[: len(own) - start]
+        return out

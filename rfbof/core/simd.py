@@ -24,7 +24,9 @@ from rfbof.core.progress import announce_once
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _CPU = config.CPU_NAME or binding.get_host_cpu_name(), _FEATURES
 CPU_FEATURES = frozenset(feature[1:] for feature in _CPU[1].split(",") if feature.startswith("+"))
-_SOURCES = [Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "simd_integers.py")]
+# Kernels in other files compile these in.
+_SHARED = "core/simd.py", "core/simd_integers.py", "core/tiles.py", "codebooks/code_kernel.py"
+_SOURCES = [(Path(__file__).parents[1] / name).read_bytes() for name in _SHARED]
 _CACHE_TAG = hashlib.sha256(repr((_SOURCES, _CPU)).encode()).hexdigest()[:8]
 _INT = ir.IntType(32)
 CACHE_LINE = 64
@@ -241,7 +243,7 @@ def _overload_operator(name: str, operation: str) -> None:
 
 for _name, _operation in {"truediv": "div", "rshift": "ashr", "and_": "and_"}.items():
     _overload_operator(_name, _operation)
-for _name in ("add", "sub", "mul"):
+for _name in ("add", "sub", "mul", "xor"):
     _overload_operator(_name, _name)
 minimum, maximum = _lanewise("min"), _lanewise("max")
 lane_sum, lane_min = _reduction("add"), _reduction("min")

@@ -1,4 +1,4 @@
-"""Products and masks of small integers. Each names the CPU's instruction where it has one, and is exact without it."""
+"""Products, picks and masks of small integers. A product is exact with or without the CPU's own instruction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from rfbof.core.simd import CPU_FEATURES, Vector, emit_call, emit_less, emit_shuffle, emit_vector
 
 HAS_BYTE_DOTS = bool(CPU_FEATURES & {"avx512vnni", "avxvnni"})
+HAS_BYTE_PICKS = "avx512vbmi" in CPU_FEATURES
 _BYTE, _SHORT, _INT = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 
 
@@ -42,10 +43,10 @@ def _short_products(builder: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def dot_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
-    """Add to each int32 lane the dot product of four uint8, packed in one int32, with that lane's four int8."""
+    """Add to each int32 lane the dot product of its four uint8 with four int8. `signed` may be one int32 of them."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums, left, right = args[0], emit_vector(context, builder, args[1], unsigned, totals), args[2]
+        sums, left, right = args[0], args[1], emit_vector(context, builder, args[2], signed, totals)
         if HAS_BYTE_DOTS:
             width = 16 if "avx512vnni" in CPU_FEATURES else 8
             name = f"llvm.x86.avx512.vpdpbusd.{32 * width}"
@@ -92,8 +93,18 @@ def dot_small_bytes(_: Any, totals: Any, unsigned: Any, signed: Any) -> Any:
 
 
 @intrinsic
+def pick_bytes(_: Any, low: Any, high: Any, places: Any) -> Any:
+    """`concatenate([low, high])[places]`, for vectors of 64 bytes. Only for a CPU that `HAS_BYTE_PICKS`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit_call(builder, "llvm.x86.avx512.vpermi2var.qi.512", args[0].type, args[0], args[2], args[1])
+
+    return low(low, high, places), build
+
+
+@intrinsic
 def mask_at_most(_: Any, vector: Any, limit: Any) -> Any:
-    """A uint64 whose bit i says whether lane i is at most the scalar `limit`."""
+    """A uint64 whose bit i says whether lane i is at most `limit`, which may be a scalar."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         is_over = emit_less(builder, vector, emit_vector(context, builder, args[1], limit, vector), args[0])

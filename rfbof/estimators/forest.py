@@ -121,10 +121,9 @@ class DescriptorForest(ClassifierMixin, BaseEstimator):
         """The (rows, trees) leaf of each row. A tree's leaves are numbered from 0."""
         rows = self._rows(X)
         out = self.trees_.room_for(len(rows))
-        numbers = self.trees_.leaves_within_trees
 
         def fill(some: slice) -> None:
-            self.trees_.write_leaves(rows[some], numbers, out, some.start)
+            self.trees_.write_leaves(rows[some], out, some.start, by_tree=True)
 
         with use_jobs(self.n_jobs):
             parallel_map(fill, slices(len(rows), ROWS_PER_TASK))

@@ -10,8 +10,10 @@ a step before any takes another, which hides the latency of each one's loads.
 import numpy as np
 
 from rfbof.core.simd import helper, kernel, load, splat, store, where_less
+from rfbof.core.tiles import scratch, transpose
 
-TILE = 64
+TILE_LEVELS = 6
+TILE = 2**TILE_LEVELS
 CROWN_DEPTH = 6
 CROWN_EXITS = 2**CROWN_DEPTH
 BLOCK = 4096
@@ -21,18 +23,6 @@ u8, u64 = np.uint8, np.uint64
 @helper
 def _step(link: np.uint64, tile: np.ndarray, row: np.uint64) -> np.uint64:
     return u64(np.uint32(link + tile[(link >> u64(32)) + row])) >> u64(8)
-
-
-@helper
-def _transpose(values: np.ndarray, tile: np.ndarray, spare: np.ndarray) -> None:
-    """Turn the first 64 rows into a tile. Six perfect shuffles do it, and each is a loop that vectorises."""
-    for i in range(u64(min(len(values), len(tile)))):
-        tile[i] = values[i]
-    half = u64(len(tile) // 2)
-    for _ in range(6):
-        for i in range(half):
-            spare[i + i], spare[i + i + u64(1)] = tile[i], tile[half + i]
-        tile, spare = spare, tile
 
 
 @helper
@@ -54,12 +44,6 @@ def _cross_crown(crown: np.ndarray, tiles: np.ndarray, tile: int, exits: np.ndar
             store(exits, place * TILE, _choose(crown, tiles, tile, u64(place), left, right))
 
 
-@helper
-def _aligned(size: int) -> np.ndarray:
-    memory = np.zeros(size + TILE, np.uint8)
-    return memory[-np.int64(memory.ctypes.data) % TILE :][:size]
-
-
 @kernel
 def leaves_of_bytes(
     rows: np.ndarray,
@@ -68,23 +52,24 @@ def leaves_of_bytes(
     crowns: np.ndarray,
     links: np.ndarray,
     leaves: np.ndarray,
+    firsts: np.ndarray,
     out: np.ndarray,
     offset: int,
 ) -> None:
-    """Write the leaf of each row in each tree from column `offset` of (trees, rows), in whole tiles."""
+    """Write `firsts[tree]` plus the leaf of each row, from column `offset` of (trees, rows), in whole tiles."""
     n_rows, width = rows.shape
     padded, size = -(-n_rows // TILE) * TILE, width * TILE
-    tiles, spare = _aligned(min(BLOCK, padded) * width), _aligned(size)
-    values, exits = rows.reshape(-1), _aligned(2 * CROWN_EXITS * TILE)
+    tiles, spare = scratch(min(BLOCK, padded) * width, np.uint8), scratch(size, np.uint8)
+    values, exits = rows.reshape(-1), scratch(2 * CROWN_EXITS * TILE, np.uint8)
     reached = np.empty(TILE, np.uint64)
     for place in range(CROWN_EXITS, 2 * CROWN_EXITS):
         store(exits, place * TILE, splat(u8(place), TILE))
     for first in range(0, n_rows, BLOCK):
         n_tiles = min(BLOCK, padded - first) // TILE
         for i in range(n_tiles):
-            _transpose(values[(first + i * TILE) * width :], tiles[i * size : (i + 1) * size], spare)
+            transpose(values[(first + i * TILE) * width :], tiles[i * size : (i + 1) * size], spare, TILE_LEVELS)
         for tree in range(len(depths)):
-            link, leaf = links[starts[tree] :], leaves[starts[tree] :]
+            link, leaf, base = links[starts[tree] :], leaves[starts[tree] :], firsts[tree]
             crown, steps, found = crowns[tree], depths[tree] - CROWN_DEPTH, out[tree, offset + first :]
             for i in range(n_tiles):
                 _cross_crown(crown, tiles, i * size, exits)
@@ -95,7 +80,7 @@ def leaves_of_bytes(
                     for row in range(u64(TILE)):
                         reached[row] = link[_step(reached[row], tile, row)]
                 for row in range(u64(TILE)):
-                    found[u64(i * TILE) + row] = leaf[_step(reached[row], tile, row)]
+                    found[u64(i * TILE) + row] = base + leaf[_step(reached[row], tile, row)]
 
 
 @kernel
@@ -106,6 +91,7 @@ def leaves_of_floats(
     threshold: np.ndarray,
     child: np.ndarray,
     leaf: np.ndarray,
+    firsts: np.ndarray,
     out: np.ndarray,
     offset: int,
 ) -> None:
@@ -114,7 +100,7 @@ def leaves_of_floats(
             node = starts[tree]
             while child[node]:
                 node = starts[tree] + child[node] + (rows[i, feature[node]] > threshold[node])
-            out[tree, offset + i] = leaf[node]
+            out[tree, offset + i] = firsts[tree] + leaf[node]
 
 
 @kernel

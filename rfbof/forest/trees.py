@@ -9,7 +9,9 @@ from pydantic import model_validator
 
 from rfbof.core.errors import RfbofError
 from rfbof.core.schema import Floats1D, Ints1D, Record, require, within
-from rfbof.forest import traverse_kernel
+from rfbof.core.simd import aligned
+from rfbof.core.simd_integers import HAS_BYTE_PICKS
+from rfbof.forest import bough_kernel, traverse_kernel
 
 MAX_NODES = 2**24
 
@@ -58,49 +60,78 @@ class Trees(Record):
         return self._leaves_before[self.starts[:-1]]
 
     @cached_property
+    def _leaves_within_trees(self) -> np.ndarray:
+        """By node, the number that it has if it is a leaf, from 0 in each tree."""
+        return self._leaves_before[:-1] - np.repeat(self.first_leaves, np.diff(self.starts))
+
+    @cached_property
     def leaf_class(self) -> np.ndarray:
         return self.vote[self.child == 0].astype(np.uint32)
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, ...]:
+    def _depths(self) -> np.ndarray:
+        return traverse_kernel.tree_depths(self.starts, self.child)
+
+    def _heap(self, depth: int) -> np.ndarray:
+        """Each tree's nodes down to this depth, with the children of place p at 2p and 2p + 1, from place 1.
+
+        A leaf fills every place below it.
+        """
+        roots = self.starts[:-1, None]
+        heap = np.repeat(roots, 2 ** (depth + 1), axis=1)
+        for level in range(depth):
+            nodes = heap[:, 2**level : 2 ** (level + 1)]
+            child = self.child[nodes]
+            for side in (0, 1):
+                heap[:, 2 ** (level + 1) + side : 2 ** (level + 2) : 2] = np.where(child, roots + child + side, nodes)
+        return heap
+
+    @cached_property
+    def _links(self) -> tuple[np.ndarray, ...]:
         carry = 255 - self.threshold.clip(0, 255).astype(np.int64)
         links = np.where(self.child == 0, self._local_nodes() << 8, self.child.astype(np.int64) << 8 | carry)
-        depths = traverse_kernel.tree_depths(self.starts, self.child)
-        # Crown places are numbered as in a heap. A leaf inside the crown fills every place below it.
-        crowns = np.zeros((len(self), 2 * traverse_kernel.CROWN_EXITS), np.uint32)
-        for place in range(1, traverse_kernel.CROWN_EXITS):
-            child = self.child[self.starts[:-1] + crowns[:, place]]
-            for side in (0, 1):
-                crowns[:, 2 * place + side] = np.where(child > 0, child + side, crowns[:, place])
         links |= self.feature.astype(np.int64) * traverse_kernel.TILE << 32
         links = links.astype(np.uint64)
-        return self.starts, depths, links[self.starts[:-1, None] + crowns], links
+        return self.starts, self._depths, links[self._heap(traverse_kernel.CROWN_DEPTH)], links
+
+    @cached_property
+    def _boughs(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If they suit. Shallower trees are all crown, and many would waste memory as boughs."""
+        levels, exits = bough_kernel.LEVELS, bough_kernel.EXITS
+        is_in_range = self.n_features <= bough_kernel.MAX_WIDTH and levels < self._depths.max() <= 2 * levels
+        if not (HAS_BYTE_PICKS and is_in_range):
+            return None
+        heap = self._heap(2 * levels)
+        places = np.arange(exits).clip(1)
+        level = np.log2(places).astype(int)
+        nodes = heap[:, (np.r_[1, exits : 2 * exits][:, None] - 1 << level) + places]
+        boughs = aligned(np.stack([self.feature[nodes], self.threshold[nodes].clip(0, 255)], axis=2), np.uint8)
+        return boughs, np.ascontiguousarray(self._leaves_within_trees[heap[:, exits**2 :]], np.uint16)
 
     def traverse(self, rows: np.ndarray) -> "Leaves":
         """Send uint8 or float32 rows down every tree."""
         found = self.room_for(len(rows))
-        self.write_leaves(rows, self._leaves_before, found, 0)
+        self.write_leaves(rows, found, 0)
         return Leaves(self, found, len(rows))
 
     def room_for(self, n_rows: int) -> np.ndarray:
         return np.empty((len(self), n_rows + -n_rows % traverse_kernel.TILE), np.uint32)
 
-    @cached_property
-    def leaves_within_trees(self) -> np.ndarray:
-        """By node, the number that it has if it is a leaf, from 0 in each tree."""
-        return self._leaves_before[:-1] - np.repeat(self.first_leaves, np.diff(self.starts))
-
-    def write_leaves(self, rows: np.ndarray, numbers: np.ndarray, out: np.ndarray, offset: int) -> None:
-        """Write the `numbers` of the nodes that the rows reach into `room_for` them, from the column `offset`."""
+    def write_leaves(self, rows: np.ndarray, out: np.ndarray, offset: int, *, by_tree: bool = False) -> None:
+        """Write the rows' leaves into `room_for` them, from the column `offset`. `by_tree` numbers them in each."""
         if rows.ndim != 2 or rows.shape[1] != self.n_features:
             raise RfbofError(
                 f"The forest was grown on {self.n_features} features, but the rows have shape {rows.shape}."
             )
-        if rows.dtype == np.uint8:
-            traverse_kernel.leaves_of_bytes(np.ascontiguousarray(rows), *self._packed, numbers, out, offset)
+        firsts = np.zeros(len(self), np.uint32) if by_tree else self.first_leaves
+        if rows.dtype != np.uint8:
+            nodes = self.starts, self.feature, self.threshold, self.child, self._leaves_within_trees
+            traverse_kernel.leaves_of_floats(np.ascontiguousarray(rows, np.float32), *nodes, firsts, out, offset)
+        elif self._boughs:
+            bough_kernel.leaves_by_boughs(np.ascontiguousarray(rows), *self._boughs, firsts, out, offset)
         else:
-            nodes = self.starts, self.feature, self.threshold, self.child, numbers
-            traverse_kernel.leaves_of_floats(np.ascontiguousarray(rows, np.float32), *nodes, out, offset)
+            links = *self._links, self._leaves_within_trees
+            traverse_kernel.leaves_of_bytes(np.ascontiguousarray(rows), *links, firsts, out, offset)
 
 
 @dataclass(frozen=True)
