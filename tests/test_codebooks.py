@@ -56,8 +56,7 @@ def clustered_rows(rng, count, width, n_factors, noise):
 
 
 def nearest_under(bound, rows, words):
-    quads = np.pad(rows, ((0, 0), (0, -rows.shape[1] % 4))).view(np.int32)
-    return bound(words).nearest(rows, to_tiles(quads))
+    return bound(words).nearest(rows, to_tiles(rows))
 
 
 @pytest.mark.parametrize("bound", [RowBound, TileBound])

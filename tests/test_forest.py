@@ -117,7 +117,7 @@ def test_binning_keeps_order_and_loses_nothing_under_257_values(n_rows, n_values
     column = rng.choice(rng.standard_cauchy(n_values), (n_rows, 1)).astype(np.float32)
     binned = bin_table(column)
     ranks = binned.ranks.ravel()
-    assert np.array_equal(ranks, np.searchsorted(binned.cuts[0, : ranks.max()], column.ravel()))
+    assert np.array_equal(ranks, np.searchsorted(binned.cuts[: ranks.max()], column.ravel()))
     distinct = len(np.unique(column))
     assert len(np.unique(ranks)) == distinct if distinct <= 256 else len(np.unique(ranks)) > 150
 

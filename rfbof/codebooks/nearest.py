@@ -28,7 +28,7 @@ def _quads(rows: np.ndarray) -> np.ndarray:
 
 def _filled(words: np.ndarray, multiple: int) -> np.ndarray:
     """With repeats, which lose every tie."""
-    return words[np.arange(len(words) + -len(words) % multiple) % len(words)]
+    return words.take(range(len(words) + -len(words) % multiple), axis=0, mode="wrap")
 
 
 def _for_tiles(words: np.ndarray) -> Words:
@@ -69,7 +69,7 @@ def _coder(words: np.ndarray) -> Coder:
 class _CodedWords:
     def __init__(self, words: np.ndarray) -> None:
         self.coder = _coder(words)
-        codes = encode(to_tiles(_quads(words)), self.coder)
+        codes = encode(to_tiles(words), self.coder)
         self._largest_error = codes.errors[: len(words)].max()
         by_word = np.ascontiguousarray(codes.quads.transpose(0, 2, 1)).view(np.uint8).reshape(-1, CODE)
         signed = by_word[: len(words)].astype(np.int32) - OFFSET
@@ -127,9 +127,9 @@ class WordSearch:
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """A uint32 for each row. Ties go to the first word."""
-        out = np.empty(len(rows), np.uint32)
+        rows, out = np.ascontiguousarray(rows), np.empty(len(rows), np.uint32)
         for some in slices(len(rows), LANES * max(VALUES_AT_ONCE // (LANES * rows.shape[1]), 1)):
-            own, tiles, done = out[some], to_tiles(_quads(rows[some])), 0
+            own, tiles, done = out[some], to_tiles(rows[some]), 0
             if self._bound:
                 found = self._bound.nearest(rows[some], tiles)
                 own[: len(found)], done = found, len(found)

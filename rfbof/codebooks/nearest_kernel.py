@@ -27,13 +27,18 @@ class Words(NamedTuple):
 
 
 @kernel
-def to_tiles(quads: np.ndarray) -> np.ndarray:
-    """(tiles, quads of a row, rows). Rows of zeros fill the last."""
-    n_rows, depth = quads.shape
-    n_tiles, size = -(-n_rows // LANES), depth * LANES
-    values, tiles, spare = quads.reshape(-1), scratch(n_tiles * size, np.int32), scratch(size, np.int32)
-    for start in range(0, n_tiles * size, size):
-        transpose(values[start:], tiles[start : start + size], spare, LANE_LEVELS)
+def to_tiles(rows: np.ndarray) -> np.ndarray:
+    """From uint8 rows to (tiles, quads of a row, rows). Zeros fill a row's last quad, and the last tile."""
+    n_rows, width = rows.shape
+    n_tiles, depth = -(-n_rows // LANES), -(-width // 4)
+    size = depth * LANES
+    tiles, spare = scratch(n_tiles * size, np.int32), scratch(size, np.int32)
+    padded = tiles.view(np.uint8).reshape(n_tiles * LANES, 4 * depth)
+    for number in range(n_tiles):
+        for row in range(u64(number * LANES), u64(min((number + 1) * LANES, n_rows))):
+            for k in range(u64(width)):
+                padded[row, k] = rows[row, k]
+        transpose(tiles[number * size : (number + 1) * size], spare, LANE_LEVELS)
     return tiles.reshape(n_tiles, depth, LANES)
 
 

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import IO, Any, Generic, TypeVar
 
 from rfbof.core.cache import CODE_DIGEST
+from rfbof.core.process import tune_process
 from rfbof.core.remote import Reply, answer
 
 Task = TypeVar("Task")
@@ -34,6 +35,7 @@ def serve() -> None:
     """A helper's whole life. Any error ends it, and the parent then meets that error itself."""
     tasks, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    tune_process()
     code, function = pickle.load(tasks)
     while True:
         _send(answer(code, function, [pickle.load(tasks)]), replies)

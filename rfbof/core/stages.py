@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar, cast
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
 PICTURE_MEMORY_BYTES = 768 * 2**20
+_NOT_RUN = object()
 
 
 class Store(Protocol):
@@ -41,9 +42,9 @@ def shared(stage: Stage) -> Stage:
     @wraps(stage)
     def run(subject: Subject, *settings: Hashable) -> Any:
         key = (stage, *settings)
-        if key not in subject.results:
-            subject.results[key] = stage(subject, *settings)
-        return subject.results[key]
+        if (result := subject.results.get(key, _NOT_RUN)) is _NOT_RUN:  # Settings are slow to hash.
+            result = subject.results[key] = stage(subject, *settings)
+        return result
 
     return cast(Stage, run)
 

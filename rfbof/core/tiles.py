@@ -19,10 +19,8 @@ def scratch(size: int, dtype: type) -> np.ndarray:
 
 
 @helper
-def transpose(values: np.ndarray, tile: np.ndarray, spare: np.ndarray, levels: int) -> None:
-    """Turn the first 2^levels flat rows into a tile, by an even number of perfect shuffles. Each loop vectorises."""
-    for i in range(u64(min(len(values), len(tile)))):
-        tile[i] = values[i]
+def transpose(tile: np.ndarray, spare: np.ndarray, levels: int) -> None:
+    """Turn 2^levels flat rows into a tile, by an even number of perfect shuffles. Each is a loop that vectorises."""
     half = u64(len(tile) // 2)
     for _ in range(levels):
         for i in range(half):

@@ -20,8 +20,11 @@ def _low_pass(wavelet: str) -> np.ndarray:
 @kernel
 def _every_other(low: np.ndarray) -> np.ndarray:
     band = np.empty((3, len(low) // 2, low.shape[1] // 2), np.float32)
-    for channel, y, x in np.ndindex(band.shape):
-        band[channel, y, x] = min(max(low[2 * y, 2 * x, channel % low.shape[2]], f32(0)), f32(255))
+    for channel in range(3):
+        source = low[::2, ::2, channel % low.shape[2]]
+        for y in range(np.uint64(band.shape[1])):
+            for x in range(np.uint64(band.shape[2])):
+                band[channel, y, x] = min(max(source[y, x], f32(0)), f32(255))
     return band
 
 

@@ -13,6 +13,7 @@ EDGE_FILTERS = np.array(
 )
 BLOCKS_PER_IMAGE = 1100
 DIRECTIONS = 8
+HALF_STEP = math.tan(math.pi / DIRECTIONS)  # The slope halfway between the first two directions.
 NOISE = 1e-5
 INTENSITY_SHARE, SATURATION_SHARE = 0.15, 0.35  # Of the channel's strongest gradient, above which a pixel is an edge.
 f32, u64 = np.float32, np.uint64
@@ -60,18 +61,29 @@ def edge_histogram(intensity: np.ndarray, threshold: float) -> np.ndarray:
 def _sobel(channel: np.ndarray, share: float) -> tuple[np.ndarray, float]:
     """The gradients along x and y and their strength, and the strength above which a pixel is an edge."""
     height, width = channel.shape
-    gradients, strongest = np.empty((height, width, 3), np.float32), f32(0)
+    padded, gradients = np.empty((height, width + 2), np.float32), np.empty((3, height, width), np.float32)
     for y in range(height):
-        above, own, below = channel[max(y - 1, 0)], channel[y], channel[min(y + 1, height - 1)]
-        for x in range(width):
-            left, centre, right = u64(max(x - 1, 0)), u64(x), u64(min(x + 1, width - 1))
+        for x in range(u64(width)):
+            padded[y, x + u64(1)] = channel[y, x]
+        padded[y, 0], padded[y, width + 1] = channel[y, 0], channel[y, width - 1]
+    for y in range(height):
+        above, own, below = padded[max(y - 1, 0)], padded[y], padded[min(y + 1, height - 1)]
+        for left in range(u64(width)):
+            centre, right = left + u64(1), left + u64(2)
             along_x = (above[right] - above[left]) + (below[right] - below[left]) + f32(2) * (own[right] - own[left])
             along_y = (below[left] - above[left]) + (below[right] - above[right])
             along_y += f32(2) * (below[centre] - above[centre])
-            strength = np.sqrt(along_x * along_x + along_y * along_y)
-            gradients[y, centre, 0], gradients[y, centre, 1], gradients[y, centre, 2] = along_x, along_y, strength
-            strongest = max(strongest, strength)
-    return gradients, max(share * float(strongest), NOISE)
+            gradients[0, y, left], gradients[1, y, left] = along_x, along_y
+            gradients[2, y, left] = np.sqrt(along_x * along_x + along_y * along_y)
+    return gradients, max(share * float(gradients[2].max()), NOISE)
+
+
+@helper
+def _direction(along_x: float, along_y: float) -> int:
+    """The nearest multiple of 45°, without an arctangent."""
+    first_quadrant = (abs(along_y) > HALF_STEP * abs(along_x)) + (HALF_STEP * abs(along_y) > abs(along_x))
+    first_half = 4 - first_quadrant if along_x < 0 else first_quadrant
+    return (-first_half if along_y < 0 else first_half) % DIRECTIONS
 
 
 @kernel
@@ -84,10 +96,9 @@ def edge_directions(intensity: np.ndarray, saturation: np.ndarray, smoothing: in
     colour, least_colour = _sobel(saturation, SATURATION_SHARE)
     counts = np.zeros(DIRECTIONS)
     for y, x in np.ndindex(intensity.shape):
-        if light[y, x, 2] > least_light or colour[y, x, 2] > least_colour:
-            stronger = light if light[y, x, 2] >= colour[y, x, 2] else colour
-            angle = np.arctan2(stronger[y, x, 1], stronger[y, x, 0])
-            counts[int(np.rint(angle * f32(DIRECTIONS / (2 * np.pi)))) % DIRECTIONS] += 1
+        if light[2, y, x] > least_light or colour[2, y, x] > least_colour:
+            stronger = light if light[2, y, x] >= colour[2, y, x] else colour
+            counts[_direction(stronger[0, y, x], stronger[1, y, x])] += 1
     smoothed = np.zeros(DIRECTIONS)
     for direction in range(DIRECTIONS):
         for neighbour in range(direction - smoothing, direction + smoothing + 1):

@@ -3,6 +3,7 @@
 The picture is mirrored to twice its side, so that wrapping around is a reflected border, and its spectrum is then a
 real sum of cosines. A filter passes only a small patch of the spectrum, and the inverse transform of that patch alone
 is the response on a coarser grid. The patches are so small that matrix products transform many faster than FFTs do.
+The spectrum is even, so the filters at θ and π − θ have mirrored patches, and share those products.
 """
 
 import math
@@ -63,11 +64,19 @@ def _passband(gabor: GaborFilter, period: int, offsets: np.ndarray) -> tuple[np.
 
 
 @lru_cache(maxsize=8)
-def _transforms(bank: tuple[GaborFilter, ...], side: int) -> tuple[np.ndarray, list[_Passbands]]:
-    """The cosines that give the spectrum, and the passbands."""
+def _transforms(bank: tuple[GaborFilter, ...], side: int) -> tuple[np.ndarray, list[_Passbands], np.ndarray]:
+    """The cosines that give the spectrum, the passbands up to a right angle, and each filter's row of their moments."""
     period = 2 * side
+    upright: list[GaborFilter] = []
+    rows = []
+    for _, scale in groupby(bank, lambda gabor: gabor.frequency):
+        filters = list(scale)
+        for n in range(len(filters)):
+            mirror_image = len(filters) - n
+            rows.append(2 * (len(upright) + min(n, mirror_image)) + (mirror_image < n))
+        upright += filters[: len(filters) // 2 + 1]
     passbands = []
-    for size, alike in groupby(bank, lambda gabor: _grid_size(gabor, period)):
+    for size, alike in groupby(upright, lambda gabor: _grid_size(gabor, period)):
         offsets = np.arange(size) - size // 2
         frequencies, gains = zip(*(_passband(gabor, period, offsets) for gabor in alike), strict=True)
         # The half puts each coarse sample at the centre of the pixels that it stands for.
@@ -76,7 +85,7 @@ def _transforms(bank: tuple[GaborFilter, ...], side: int) -> tuple[np.ndarray, l
         passbands.append(_Passbands(np.array(frequencies, np.uint32), np.stack(gains, 1, dtype=np.float32), waves))
     highest = max(one.frequencies.max() for one in passbands)
     cosines = 2 * np.cos(np.pi * np.outer(np.arange(highest + 1), np.arange(side) + 0.5) / side)
-    return cosines.astype(np.float32), passbands
+    return cosines.astype(np.float32), passbands, np.array(rows)
 
 
 @kernel
@@ -92,30 +101,33 @@ def _filtered(spectrum: np.ndarray, frequencies: np.ndarray, gains: np.ndarray) 
 
 @kernel
 def _magnitude_moments(products: np.ndarray) -> np.ndarray:
-    """`products` is (cosine or sine along y, filter, cosine or sine along x)."""
-    half, n_filters = u64(len(products) // 2), products.shape[1]
-    moments, totals, squares = np.empty((n_filters, 2)), np.empty(half), np.empty(half)
-    for gabor in range(n_filters):
-        totals[:], squares[:] = 0, 0
+    """A row for each filter, and then one for its mirror image.
+
+    `products` is (cosine or sine along y, filter, cosine or sine along x).
+    """
+    half, n_rows = u64(len(products) // 2), 2 * products.shape[1]
+    moments, totals, squares = np.empty((n_rows, 2)), np.empty(half), np.empty(half)
+    for row in range(n_rows):
+        totals[:], squares[:], sign = 0, 0, np.float32(-1 if row % 2 else 1)
         for y in range(half):
-            cosines, sines = products[y, gabor], products[half + y, gabor]
+            cosines, sines = products[y, row // 2], products[half + y, row // 2]
             for x in range(half):
-                real, imaginary = cosines[x] - sines[half + x], cosines[half + x] + sines[x]
+                real, imaginary = cosines[x] - sign * sines[half + x], sign * cosines[half + x] + sines[x]
                 magnitude = np.float64(np.sqrt(real * real + imaginary * imaginary))
                 totals[x] += magnitude
                 squares[x] += magnitude * magnitude
         mean = totals.sum() / half**2
-        moments[gabor, 0], moments[gabor, 1] = mean, np.sqrt(max(squares.sum() / half**2 - mean * mean, 0))
+        moments[row, 0], moments[row, 1] = mean, np.sqrt(max(squares.sum() / half**2 - mean * mean, 0))
     return moments
 
 
 def gabor_moments(intensity: np.ndarray, bank: tuple[GaborFilter, ...]) -> np.ndarray:
     """Shape (2 × filters,): the mean and standard deviation of each response's magnitude, on a square picture."""
-    cosines, passbands = _transforms(bank, len(intensity))
+    cosines, passbands, rows = _transforms(bank, len(intensity))
     spectrum = cosines @ intensity.astype(np.float32, copy=False) @ cosines.T
     moments = []
     for frequencies, gains, waves in passbands:
         along_y = waves @ _filtered(spectrum, frequencies, gains).reshape(len(waves), -1)
         products = along_y.reshape(-1, len(waves)) @ waves.T
         moments.append(_magnitude_moments(products.reshape(gains.shape)))
-    return np.concatenate(moments).ravel()
+    return np.concatenate(moments)[rows].ravel()

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import cv2
 import numpy as np
 
-from rfbof.core.simd import helper, kernel
+from rfbof.core.simd import helper, kernel, load, store
 from rfbof.data.images import is_flat, to_rgb
 from rfbof.descriptors.bags import Bag
 from rfbof.descriptors.sift import GridExtractor, grid
@@ -14,6 +14,7 @@ from rfbof.descriptors.sift import GridExtractor, grid
 WIDTH = 96
 # Intensity, red against green and yellow against blue. The last column centres the signed channels in a byte.
 OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3, 0], [1 / 2, -1 / 2, 0, 127.5], [1 / 4, 1 / 4, -1 / 2, 127.5]], np.float32)
+IS_DEVIATION = np.arange(WIDTH) % 6 >= 3
 f32, u64 = np.float32, np.uint64
 
 
@@ -21,7 +22,7 @@ f32, u64 = np.float32, np.uint64
 def _running_sums(channels: np.ndarray, margin: int) -> np.ndarray:
     """Of the three channels and their squares, over all that is above and left. Edge pixels fill the margin."""
     height, width, _ = channels.shape
-    sums = np.zeros((height + 2 * margin + 1, width + 2 * margin + 1, 6))
+    sums = np.zeros((height + 2 * margin + 1, width + 2 * margin + 2, 6))  # A vector of 8 overhangs.
     for y in range(height + 2 * margin):
         row, above, own = channels[min(max(y - margin, 0), height - 1)], sums[y], sums[y + 1]
         for channel in range(3):
@@ -36,24 +37,24 @@ def _running_sums(channels: np.ndarray, margin: int) -> np.ndarray:
 
 @helper
 def _describe_patch(sums: np.ndarray, top: int, left: int, size: int, means: np.ndarray, out: np.ndarray) -> None:
+    """`means` takes the cells' means and mean squares, after three places that are never used."""
     stride, scale, flat = sums.shape[1] * 6, 1 / (size * size), sums.reshape(-1)
     for cell in range(16):
-        above = u64((top + cell // 4 * size) * stride + (left + cell % 4 * size) * 6)
-        below, across = above + u64(size * stride), u64(size * 6)
-        for k in range(u64(6)):
-            total = flat[below + across + k] - flat[below + k] - flat[above + across + k] + flat[above + k]
-            means[k // u64(3), u64(3 * cell) + k % u64(3)] = total * scale
-    for i in range(48):
-        means[1, i] = f32(2) * np.sqrt(max(means[1, i] - means[0, i] * means[0, i], f32(0)))
-    for i in range(96):
-        out[i] = min(np.rint(means[i // 3 % 2, i // 6 * 3 + i % 3]), f32(255))
+        above = (top + cell // 4 * size) * stride + (left + cell % 4 * size) * 6
+        below, across = above + size * stride, size * 6
+        total = load(flat, below + across, 8) - load(flat, below, 8) - load(flat, above + across, 8)
+        store(means, 3 + 6 * cell, (total + load(flat, above, 8)) * scale)
+    for i in range(u64(WIDTH)):
+        own, plain = f32(means[i + u64(3)]), f32(means[i])
+        deviation = f32(2) * np.sqrt(max(own - plain * plain, f32(0)))
+        out[i] = np.int32(min(np.rint(deviation if IS_DEVIATION[i] else own), f32(255)))
 
 
 @kernel
 def _describe_grids(channels: np.ndarray, grids: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row of `grids` is a bin size, the first patch's offset, and the number of patches down and across."""
     margin, count = grids[:, 0].max() // 2 + 1, (grids[:, 2] * grids[:, 3]).sum()
-    sums, means = _running_sums(channels, margin), np.empty((2, 48), np.float32)
+    sums, means = _running_sums(channels, margin), np.zeros(WIDTH + 8)
     frames, descriptors = np.empty((count, 3), np.float32), np.empty((count, WIDTH), np.uint8)
     count = 0
     for size, offset, n_down, n_across in grids:

@@ -67,7 +67,10 @@ def leaves_of_bytes(
     for first in range(0, n_rows, BLOCK):
         n_tiles = min(BLOCK, padded - first) // TILE
         for i in range(n_tiles):
-            transpose(values[(first + i * TILE) * width :], tiles[i * size : (i + 1) * size], spare, TILE_LEVELS)
+            own, tile = values[(first + i * TILE) * width :], tiles[i * size : (i + 1) * size]
+            for k in range(u64(min(len(own), size))):
+                tile[k] = own[k]
+            transpose(tile, spare, TILE_LEVELS)
         for tree in range(len(depths)):
             link, leaf, base = links[starts[tree] :], leaves[starts[tree] :], firsts[tree]
             crown, steps, found = crowns[tree], depths[tree] - CROWN_DEPTH, out[tree, offset + first :]

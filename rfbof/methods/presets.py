@@ -15,6 +15,8 @@ from rfbof.methods.unread import refuse_unread
 
 PRESETS = ("fast", "default", "best", "pretrained")
 MANY_PICTURES = 20_000
+# So many can fill more of the default's words.
+FOR_MANY_PICTURES = "descriptors.max_sample=200000", "methods.default.parts.shape.words=256"
 
 
 class Choice(NamedTuple):
@@ -25,11 +27,10 @@ class Choice(NamedTuple):
     retrieval: Any  # As it was written.
 
 
-def preset_path(command: str, preset: str, n_pictures: int = 0) -> Path:
+def preset_path(command: str, preset: str) -> Path:
     if preset not in PRESETS:
         raise RfbofError(f"Unknown preset '{preset}'. {suggest(preset, PRESETS)}")
-    size = "-large" if (command, preset) == ("train", "default") and n_pictures >= MANY_PICTURES else ""
-    return shipped_folder() / "presets" / f"{command}-{preset}{size}.yaml"
+    return shipped_folder() / "presets" / f"{command}-{preset}.yaml"
 
 
 def _only_method(methods: Mapping[str, Method], name: str | None) -> Method:
@@ -59,8 +60,10 @@ def choose(
         if method in PARTS.kinds:
             config = {"methods": {method: {"type": method}}}
         elif method in (None, FUSION):
-            config = preset_path(command, preset or "default", n_pictures)
-            method = None
+            preset, method = preset or "default", None
+            config = preset_path(command, preset)
+            if (command, preset) == ("train", "default") and n_pictures >= MANY_PICTURES:
+                overrides = [*FOR_MANY_PICTURES, *overrides]
         else:
             raise RfbofError(f"Unknown method '{method}'. {suggest(str(method), [*PARTS.kinds, FUSION])}")
 

@@ -32,14 +32,10 @@ def float_bytes(encoder: Encoder, n_pictures: int, mirror: bool) -> int:
     return np.float32().nbytes * (1 + mirror) * n_pictures * encoder.width
 
 
-def _join(encoders: Sequence[Encoder], unpacked: np.ndarray | None, pictures: list[list[list[Description]]]) -> Run:
-    """A run that is to be packed passes through `unpacked`, since fresh memory of that size is slow to get."""
-
+def _join(encoders: Sequence[Encoder], is_packed: bool, pictures: list[list[list[Description]]]) -> Run:
     def rows(view: int, place: int) -> np.ndarray | PackedRun:
-        vectors = [views[view][place].vector for views in pictures]
-        if unpacked is None:
-            return np.stack(vectors)
-        return pack_run(np.stack(vectors, out=unpacked[: len(vectors)]), encoders[place].layout())
+        floats = np.stack([views[view][place].vector for views in pictures])
+        return pack_run(floats, encoders[place].layout()) if is_packed else floats
 
     views = range(len(pictures[0]))
     return Run.model_construct(views=tuple(tuple(rows(view, i) for i in range(len(encoders))) for view in views))
@@ -67,7 +63,7 @@ def training_tables(
     size = min(max(run_values // sum(one.width for one in encoders), 1), RUN_PICTURES)
     work_on = partial(encode_rows, encoders, pictures.images, memory=memory, training=True, mirror=mirror)
     shelf = Shelf(checkpoints, Run, pictures.key) if checkpoints else None
-    join = partial(_join, encoders, np.empty((size, encoders[0].width), np.float32) if is_packed else None)
+    join = partial(_join, encoders, is_packed)
     with timed("describe and pool"):
         for numbers, run in resumable_runs(n_pictures, size, work_on, join, shelf, "describing"):
             for first, view in zip(range(0, n_rows, n_pictures), run.views, strict=True):
