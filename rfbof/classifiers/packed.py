@@ -89,8 +89,13 @@ class PackedRun(Record):
     starts: Ints1D
 
 
-def pack_run(vectors: np.ndarray, layout: Sequence[Block]) -> PackedRun:
-    tiles = parallel_map(lambda piece: _pack_tile(rooted(vectors, piece)), pieces_of(layout))
+def pack_run(vectors: Sequence[np.ndarray], layout: Sequence[Block]) -> PackedRun:
+    def pack(piece: Piece) -> np.ndarray:
+        # A piece at a time, since fresh memory for all the vectors would be slow to get.
+        own = np.array([vector[piece.columns] for vector in vectors])
+        return _pack_tile(rooted(own, piece._replace(columns=slice(0, piece.width))))
+
+    tiles = parallel_map(pack, pieces_of(layout))
     return PackedRun(content=np.concatenate(tiles), starts=np.cumsum([0, *map(len, tiles)], dtype=np.int32))
 
 

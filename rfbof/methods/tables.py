@@ -34,8 +34,8 @@ def float_bytes(encoder: Encoder, n_pictures: int, mirror: bool) -> int:
 
 def _join(encoders: Sequence[Encoder], is_packed: bool, pictures: list[list[list[Description]]]) -> Run:
     def rows(view: int, place: int) -> np.ndarray | PackedRun:
-        floats = np.stack([views[view][place].vector for views in pictures])
-        return pack_run(floats, encoders[place].layout()) if is_packed else floats
+        vectors = [views[view][place].vector for views in pictures]
+        return pack_run(vectors, encoders[place].layout()) if is_packed else np.stack(vectors)
 
     views = range(len(pictures[0]))
     return Run.model_construct(views=tuple(tuple(rows(view, i) for i in range(len(encoders))) for view in views))
