@@ -2,6 +2,7 @@
 
 import io
 import string
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
@@ -71,3 +72,31 @@ def screenshot(picture: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 # What `search` and `duplicates` are measured on.
 HARD_EDITS = (crop_to_quarter, turn_right_angle, turn_30_degrees, mirror, halve_and_recompress, screenshot)
+
+
+def _scaled(gains: tuple[float, ...]) -> Callable[[Image.Image], Image.Image]:
+    return lambda picture: Image.fromarray((np.asarray(picture) * gains).clip(0, 255).astype(np.uint8))
+
+
+def _repainted(factor: complex) -> Callable[[Image.Image], Image.Image]:
+    """Multiplies Cb + i Cr in the most colourful eighth of a picture."""
+
+    def repaint(picture: Image.Image) -> Image.Image:
+        planes = np.array(picture.convert("YCbCr"), float)
+        colour = (planes[..., 1:] - 128) @ [1, 1j]
+        colour[abs(colour) >= np.quantile(abs(colour), 7 / 8)] *= factor
+        planes[..., 1], planes[..., 2] = 128 + colour.real, 128 + colour.imag
+        return Image.frombytes("YCbCr", picture.size, planes.clip(0, 255).astype(np.uint8).tobytes()).convert("RGB")
+
+    return repaint
+
+
+# These make copies, and the others do not.
+TONES = {
+    "grey": ImageOps.grayscale,
+    "sepia": lambda picture: ImageOps.colorize(picture.convert("L"), "black", "white", mid=(180, 110, 40)),
+    "saturated": lambda picture: ImageEnhance.Color(picture).enhance(1.6),
+    "darker": _scaled((0.6, 0.6, 0.6)),
+    "warmer": _scaled((1, 0.9, 0.7)),
+}
+REPAINTS = {"a part in another hue": _repainted(np.exp(2j * np.pi / 3)), "a part in no colour": _repainted(0)}

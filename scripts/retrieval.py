@@ -20,10 +20,10 @@ from rfbof.data.folders import find_images
 from rfbof.data.opening import open_named
 from rfbof.data.screening import file_digest
 from scripts.datasets import fashion_mnist
-from scripts.edits import HARD_EDITS
+from scripts.edits import HARD_EDITS, REPAINTS, TONES
 
 PICTURES, FOLDERS = 9000, 12
-QUERIES_PER_EDIT, PLANTED, SHOWN_PAIRS = 150, 500, 60
+QUERIES_PER_EDIT, PLANTED, SHOWN_PAIRS, RECOLOURED = 150, 500, 60, 100
 Finder = Callable[[Sequence[Path]], list[str]]  # The first match of each query.
 
 
@@ -118,6 +118,20 @@ def duplicates(scratch: Path) -> None:
     print(f"A sample of the other pairs is in {sheet}.")
 
 
+def colours(scratch: Path) -> None:
+    """How often a picture is listed with an edit of its colours. Only those that have some colour are edited."""
+    pictures = [Image.open(path).convert("RGB") for path in library(scratch, 2 * RECOLOURED)]
+    colourful = [one for one in pictures if np.quantile(np.ptp(one, axis=2), 0.95) > 40][:RECOLOURED]
+    for name, edit in (TONES | REPAINTS).items():
+        (folder := scratch / name).mkdir()
+        for number, picture in enumerate(colourful):
+            picture.save(folder / f"{number}.png", compress_level=1)
+            edit(picture).save(folder / f"{number}.jpg", quality=80)
+        groups = rfbof.find_duplicates(rfbof.build_index(folder, scratch / f"{name}.index").index).groups
+        joined = sum(len(group) - len({Path(copy.image).stem for copy in group}) for group in groups)
+        print(f"{name}: {joined / len(colourful):.0%} of {len(colourful)} are listed", flush=True)
+
+
 def buildings(scratch: Path) -> None:
     root = data_folder() / "buildings50"
     index = rfbof.build_index(root / "train", scratch / "buildings.index").index
@@ -155,7 +169,7 @@ def codes(scratch: Path) -> None:
     print(f"Of the exact top 20 among {len(index):,} Fashion-MNIST pictures, codes keep {kept:.1%}")
 
 
-SECTIONS = {section.__name__: section for section in (buildings, corel, codes, copies, duplicates)}
+SECTIONS = {section.__name__: section for section in (buildings, corel, codes, copies, duplicates, colours)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", rfbof.RfbofWarning)

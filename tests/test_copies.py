@@ -181,6 +181,20 @@ def test_one_product_in_two_colours_is_no_copy():
     assert groups_in({"red": product((175, 110)), "blue": product((105, 175)), "green": product((90, 100))}) == []
 
 
+def machine(paint):
+    """Mostly bare metal, with an amber lamp, and a dark painted panel on a tenth of it."""
+    planes = np.array(photo(0).convert("L").convert("YCbCr"))
+    height, width, _ = planes.shape
+    planes[..., 0] = 40 + planes[..., 0] // 3 * 2
+    planes[height // 3 : 2 * height // 3, width // 3 : 2 * width // 3, 1:] = paint
+    planes[height // 8 : height // 6, width // 8 : width // 6, 1:] = 170, 90
+    return Image.fromarray(cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB))
+
+
+def test_one_product_in_two_dark_paints_is_no_copy():
+    assert groups_in({"black": machine((128, 128)), "navy": machine((122, 146)), "maroon": machine((148, 122))}) == []
+
+
 @pytest.mark.parametrize(
     "edit",
     [

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rfbof.data.images import Reader, Reading, to_grey, to_rgb
+from rfbof.data.images import Reader, Reading, to_grey
+from rfbof.search.colours import is_recoloured
 
 SIDE = 512
 COMPARED_SIDE, ALIGNED_SIDE, LEAST_SIDE = 224, 112, 16
@@ -21,9 +22,7 @@ LEAST_CORRELATION, LEAST_IF_SMALL = 0.975, 0.9  # Shrinking a large picture aver
 LEAST_PATCH_CORRELATION, MOST_DIFFERING = 0.5, 0.02
 MOST_NEW, FILL_LEVELS = 0.03, 12
 LACKING, SURPLUS = 0.1, 0.005
-COLOUR_SIDE, COLOUR_COMPARED_SIDE = 256, 32
-OTHER_COLOUR_LEVELS, MOST_RECOLOURED = 22, 0.03
-TONE_CURVE_TERMS, ONE_TONE_LEVELS, MANY_TONES_LEVELS = 7, 5, 10
+COLOUR_SIDE, COLOUR_COMPARED_SIDE = 320, 128
 GLANCE_SIDE, LEAST_AT_A_GLANCE = 16, 0.9
 # The eight ways to turn and mirror a unit square.
 _FLIPS = [np.array([[1 - 2 * x, 0, x], [0, 1 - 2 * y, y], [0, 0, 1]]) for x in (0, 1) for y in (0, 1)]
@@ -32,15 +31,17 @@ SYMMETRIES = [*_FLIPS, *(flip[[1, 0, 2]] for flip in _FLIPS)]
 
 class Look(NamedTuple):
     grey: np.ndarray
-    colours: tuple[np.ndarray, ...]  # Small planes of Y, Cr and Cb.
+    colours: np.ndarray | None  # Y, Cr and Cb, at a smaller size.
     taken: tuple[str, str]  # When the camera says it was, and the fraction of that second. Either may be empty.
 
 
 def look_at(reader: Reader, reading: Reading) -> Look:
     reading = reading.replace(side=SIDE // 2)  # A JPEG is decoded at twice this at least.
     pixels = reader.pixels(reading, SIDE)
-    small = _shrunk(to_rgb(pixels), COLOUR_SIDE / max(pixels.shape[:2])).astype(np.uint8)
-    return Look(to_grey(pixels), tuple(cv2.split(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb))), reader.time_taken())
+    colours = None
+    if pixels.ndim == 3:
+        colours = cv2.cvtColor(cv2.pyrDown(pixels) if max(pixels.shape) > COLOUR_SIDE else pixels, cv2.COLOR_RGB2YCrCb)
+    return Look(to_grey(pixels), colours, reader.time_taken())
 
 
 def _from_units(shape: tuple[int, ...]) -> np.ndarray:
@@ -61,7 +62,7 @@ def _laid_over(picture: np.ndarray, transform: np.ndarray, shape: tuple[int, ...
 
 
 def _covered(other: np.ndarray, transform: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return _laid_over(np.ones(other.shape, np.uint8), transform, shape, cv2.BORDER_CONSTANT)
+    return _laid_over(np.ones(other.shape[:2], np.uint8), transform, shape, cv2.BORDER_CONSTANT)
 
 
 def _shrunk(picture: np.ndarray, factor: float) -> np.ndarray:
@@ -72,7 +73,7 @@ def _shrunk(picture: np.ndarray, factor: float) -> np.ndarray:
 def _at_one_scale(inner: np.ndarray, outer: np.ndarray, transform: np.ndarray, side: int) -> list[np.ndarray]:
     """Both pictures with the detail that the coarser has, and the inner one at most as large as a square of `side`."""
     zoom = math.sqrt(abs(np.linalg.det(transform)) * outer.size / inner.size)
-    factor = min(1, zoom, side / math.sqrt(inner.size))
+    factor = min(1, zoom, side / math.sqrt(math.prod(inner.shape[:2])))
     return [_shrunk(inner, factor), _shrunk(outer, factor / zoom)]
 
 
@@ -128,38 +129,14 @@ def _is_within(picture: np.ndarray, other: np.ndarray, transform: np.ndarray) ->
     return bool(new <= MOST_NEW * covered.sum())
 
 
-def _is_toned_from(source: np.ndarray, toned: np.ndarray) -> bool:
-    """Whether one saturation and one tint turn the source's (n, 3) colours into nearly all of the others."""
-    source_chroma, chroma = source[:, 1:] - 128, toned[:, 1:] - 128
-    brightness = toned[:, :1] / max(np.linalg.norm(toned[:, 0]), 1)
-    # A tint grows with brightness, as a change of white balance does.
-    source_chroma, chroma = (one - brightness @ (brightness.T @ one) for one in (source_chroma, chroma))
-    saturation = max(np.vdot(source_chroma, chroma), 0) / (np.vdot(source_chroma, source_chroma) + len(chroma))
-    gaps = np.linalg.norm(chroma - saturation * source_chroma, axis=1)
-    return bool(np.mean(gaps > OTHER_COLOUR_LEVELS) <= MOST_RECOLOURED)
-
-
-def _colourfulness(colours: np.ndarray) -> float:
-    """The levels of colour that brightness does not explain. Grey, sepia and one plain dye have nearly none."""
-    curves = np.vander(colours[:, 0] / 255, TONE_CURVE_TERMS)
-    gaps = colours[:, 1:] - curves @ np.linalg.lstsq(curves, colours[:, 1:])[0]
-    return float(np.quantile(np.linalg.norm(gaps, axis=1), 1 - MOST_RECOLOURED))
-
-
-def _is_recoloured(inner: Look, outer: Look, transform: np.ndarray) -> bool:
-    """As one product is in two colours, which may be alike in grey."""
-    planes = [
-        _at_one_scale(*pair, transform, COLOUR_COMPARED_SIDE) for pair in zip(inner.colours, outer.colours, strict=True)
-    ]
-    shape = planes[0][0].shape
-    is_shared = cv2.erode(_covered(planes[0][1], transform, shape), np.ones((3, 3), np.uint8)) > 0
-    own = np.dstack([plane for plane, _ in planes])[is_shared]
-    laid = np.dstack([_laid_over(plane, transform, shape, cv2.BORDER_REPLICATE) for _, plane in planes])[is_shared]
-    if not len(own) or _is_toned_from(own, laid) or _is_toned_from(laid, own):
+def _differ_in_colour(inner: Look, outer: Look, transform: np.ndarray) -> bool:
+    if inner.colours is None or outer.colours is None:
         return False
-    plainer, richer = sorted(map(_colourfulness, (own, laid)))
-    is_monochrome_print = plainer < ONE_TONE_LEVELS and richer > MANY_TONES_LEVELS
-    return not is_monochrome_print
+    own, other = _at_one_scale(inner.colours, outer.colours, transform, COLOUR_COMPARED_SIDE)
+    shape = own.shape[:2]
+    is_shared = cv2.erode(_covered(other, transform, shape), np.ones((3, 3), np.uint8)) > 0
+    laid = _laid_over(other, transform, shape, cv2.BORDER_REPLICATE)
+    return bool(is_shared.any()) and is_recoloured(own, laid, is_shared)
 
 
 def _are_other_shots(first: Look, second: Look) -> bool:
@@ -184,7 +161,7 @@ def closeness(first: Look, second: Look, transform: np.ndarray) -> float:
     inner, outer = first.grey, second.grey
     transform = _refined(inner, outer, transform)
     agreement = _agreement(inner, outer, transform) if _is_usable(transform) else 0
-    if not agreement or _is_recoloured(first, second, transform):
+    if not agreement or _differ_in_colour(first, second, transform):
         return 0
     if not (_is_within(inner, outer, transform) or _is_within(outer, inner, np.linalg.inv(transform))):
         return 0
