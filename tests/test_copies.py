@@ -181,6 +181,20 @@ def test_one_product_in_two_colours_is_no_copy():
     assert groups_in({"red": product((175, 110)), "blue": product((105, 175)), "green": product((90, 100))}) == []
 
 
+def test_a_logo_that_two_products_share_does_not_make_them_copies():
+    products = {"red": product((175, 110)), "blue": product((105, 175))}
+    for picture in products.values():
+        picture.paste((250, 200, 0), (150, 150, 190, 190))
+    assert groups_in(products) == []
+
+
+def test_a_grey_page_under_two_lights_is_a_copy():
+    page = np.asarray(photo(0).convert("L"))[..., None]
+    lights = {"cool": [0.88, 0.94, 1], "warm": [1, 0.96, 0.85]}
+    scans = {name: Image.fromarray((page * light).astype("B")) for name, light in lights.items()}
+    assert list(map(sorted, groups_in(scans))) == [["cool", "warm"]]
+
+
 def machine(paint):
     """Mostly bare metal, with an amber lamp, and a dark painted panel on a tenth of it."""
     planes = np.array(photo(0).convert("L").convert("YCbCr"))

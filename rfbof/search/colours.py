@@ -1,8 +1,11 @@
 """Whether two pictures that agree in grey differ in colour as no edit would make them, like one product in two paints.
 
-A tint, a white balance or a sepia print gives each brightness a colour. What is left over is a picture's *own* colour.
-An edit may strengthen, weaken or remove that, but leaves its pattern alone.
+A picture's colour is taken in three ways: *whole*; as *paint*, less the cast that a white balance gives; and as its
+*own*, less whatever its brightness foretells. An edit may strengthen or weaken these, but leaves their pattern alone.
+Or it makes a *print*, in grey or in one dye such as sepia, which has no colour of its own.
 """
+
+import math
 
 import cv2
 import numpy as np
@@ -10,8 +13,9 @@ import numpy as np
 TONES = 32
 BLUR_SIDE = 4  # JPEG keeps colour coarsely, so fine detail in it means nothing.
 NEARLY_ALL = 0.97
-LEAST_CORRELATION = 0.75
-NOISE, FAINT = 2.5, 7  # In levels of Cr and Cb.
+# Patterns differ if they correlate by less than this, and the rest is over so many levels of Cr and Cb.
+OTHER_PATTERNS = (0.75, 2.5), (0.95, 12)
+FAINT, STRONGEST_CAST = 7, 40  # In those levels.
 PRINT_NOISE, PRINT_SHARE = 4, 0.3  # At a print's edges the dye is off by some levels, and by a share of its strength.
 
 
@@ -30,24 +34,35 @@ def _strength(colours: np.ndarray, share: float = NEARLY_ALL) -> float:
     return float(np.quantile(np.hypot(*colours.T), share))
 
 
+def _paint(pixels: np.ndarray) -> np.ndarray:
+    """Of (n, 3) pixels. A cast grows with brightness."""
+    brightness, whole = pixels[:, :1] / max(float(np.linalg.norm(pixels[:, 0])), 1), pixels[:, 1:] - 128
+    return whole - brightness @ (brightness.T @ whole)
+
+
 def _is_print(own: np.ndarray, whole: np.ndarray) -> bool:
-    """In grey or in one dye, with not even a spot of another colour."""
+    """A plain product on a plain ground looks like one too."""
     return _strength(own, 1) < PRINT_NOISE + PRINT_SHARE * _strength(whole)
 
 
-def _is_other_pattern(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the two are poorly correlated, and by more than noise."""
-    lengths = float(np.linalg.norm(first)), float(np.linalg.norm(second))
-    correlation = max(float(np.vdot(first, second)), 0) / max(lengths[0] * lengths[1], 1)
-    unexplained = max(lengths) * np.sqrt(max(1 - correlation**2, 0) / len(first))
-    return bool(correlation < LEAST_CORRELATION and unexplained > NOISE)
+def _is_other_pattern(pair: list[np.ndarray], least_strength: float = 0) -> bool:
+    lengths = [float(np.linalg.norm(one)) for one in pair]
+    correlation = max(float(np.vdot(*pair)), 0) / max(math.prod(lengths), 1)
+    unexplained = max(lengths) * math.sqrt(max(1 - correlation**2, 0) / len(pair[0]))
+    differs = any(correlation < most and unexplained > noise for most, noise in OTHER_PATTERNS)
+    return differs and min(map(_strength, pair)) >= least_strength
 
 
 def is_recoloured(first: np.ndarray, second: np.ndarray, is_shared: np.ndarray) -> bool:
     """Of two float pictures in Y, Cr and Cb, laid over each other."""
+    shared = [one[is_shared] for one in (first, second)]
+    whole = [one[:, 1:] - 128 for one in shared]
     own = [_own_colour(one, is_shared) for one in (first, second)]
-    whole = [one[is_shared][:, 1:] - 128 for one in (first, second)]
-    are_prints = list(map(_is_print, own, whole))
-    if all(are_prints):  # A plain product in two paints looks like this, and a copy in grey is still a copy.
-        return min(map(_strength, whole)) > FAINT and _is_other_pattern(*whole)
-    return not any(are_prints) and _is_other_pattern(*own)
+    paint = list(map(_paint, shared))
+    match sum(map(_is_print, own, whole)):
+        case 0:
+            return _is_other_pattern(own) or _is_other_pattern(paint)
+        case 1:
+            return False
+        case _:  # Plain products in two paints, unless one is only a copy in grey, or under a cast.
+            return _is_other_pattern(paint, FAINT) or _is_other_pattern(whole, STRONGEST_CAST)

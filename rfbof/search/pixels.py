@@ -31,7 +31,7 @@ SYMMETRIES = [*_FLIPS, *(flip[[1, 0, 2]] for flip in _FLIPS)]
 
 class Look(NamedTuple):
     grey: np.ndarray
-    colours: np.ndarray | None  # Y, Cr and Cb, at a smaller size.
+    colours: np.ndarray | None  # Y, Cr and Cb, halved if it is large. None for a grey picture.
     taken: tuple[str, str]  # When the camera says it was, and the fraction of that second. Either may be empty.
 
 
