@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import re
@@ -239,3 +240,17 @@ def test_an_unreadable_test_picture_does_not_stop_training(sample):
     Path("d/test/star/03.png").write_text("not a picture")
     rfbof("train", "d", "-o", "model", "--preset", "fast", "--no-estimate")
     assert "03.png" in rfbof("evaluate", "model", "d", code=1).stderr
+
+
+def test_the_error_for_a_cut_picture_does_not_hold_its_pixels():
+    def pictures_in_memory():
+        gc.collect()
+        return sum(issubclass(type(one), Image.Image) for one in gc.get_objects())
+
+    model = package.train("sample", preset="fast", estimate=False)
+    Image.fromarray(draw_sample("star", 0)).save("whole.png")
+    Path("cut.png").write_bytes(Path("whole.png").read_bytes()[:2000])
+    before = pictures_in_memory()
+    errors = list(model.stream(["cut.png"] * 5))
+    assert all("cut.png" in str(error) for error in errors)
+    assert pictures_in_memory() <= before

@@ -63,7 +63,7 @@ def _encode_new(
         is_blank = any(description.is_blank for description in descriptions)
         return Encoded(reader.name, descriptions, extra=extra(reader) if extra else None, is_blank=is_blank)
     except UnreadableImage as error:
-        return Encoded(reader.name, [], error)
+        return Encoded(reader.name, [], UnreadableImage(str(error)))  # Its traceback would hold the pixels.
 
 
 def encode_batches(
