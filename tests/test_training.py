@@ -113,7 +113,7 @@ def test_copy_to_sorts_pictures_and_never_replaces_or_moves_one(default_model, p
         }
         assert contents("sorted/grid") == {"00.png": pictures[2].read_bytes()}
     assert (
-        "3 had no class"
+        "blank or unsure: 3."
         in rfbof("predict", default_model, *pictures, "--copy-to", "none", "--min-confidence", 1).stderr
     )
     assert not list(Path().glob("none/*"))

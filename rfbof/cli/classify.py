@@ -97,7 +97,7 @@ def _copying(pictures: Iterable[list[Row]], target: Path, n_classes: int) -> Ite
             copy_into(Path(image), label, target)
             copied += 1
         yield rows
-    left = f" {unsure:,} had no class and were not copied." if unsure else ""
+    left = f" Left out as blank or unsure: {unsure:,}." if unsure else ""
     note(f"{counted(copied, 'image')} sorted into {target}.{left}")
 
 

@@ -33,7 +33,7 @@ def recipe_options(command: Callable[..., None]) -> Callable[..., None]:
         scheduler_option,
         jobs_option,
         set_option,
-        click.option("--method", metavar="NAME", help="A method of the config, or kmeans, oob, tn, vlad or global."),
+        click.option("--method", metavar="NAME", help="A method of the config, or a type such as kmeans or tn."),
         click.option("--config", metavar="CONFIG", help="A config file, or a shipped config's name."),
         click.option(
             "--preset",

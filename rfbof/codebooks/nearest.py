@@ -50,7 +50,7 @@ def _diameter(centred: np.ndarray) -> float:
 
 
 def _coder(words: np.ndarray) -> Coder:
-    """Floats choose the axes, and no answer depends on that choice."""
+    """Another CPU's rounding may give other axes, but never another nearest word."""
     mean = np.rint(words.mean(axis=0))
     centred = words - mean
     axes = _axes(centred)

@@ -112,9 +112,10 @@ def _list_likeliest(bounds: np.ndarray, groups: np.ndarray, listed: np.ndarray, 
 def nearest_by_tiles(
     tiles: np.ndarray, codes: Codes, words: Words, coded_words: Words, per_level: np.float32
 ) -> np.ndarray:
-    """Measure only the words that the codes leave possible for some row of a tile. They come in whole groups.
+    """Measure only the words that the codes leave possible for some row of a tile.
 
-    It stops where the bound has proved too weak to pay. The codes' errors include the words' largest.
+    The number of `words` is a multiple of `GROUP`, and the codes' errors include the words' largest. It stops where
+    the bound has proved too weak to pay.
     """
     n_words = len(words.bases)
     out = np.empty(len(tiles) * LANES, np.int32)

@@ -15,7 +15,7 @@ LEVELS = 6
 EXITS = 2**LEVELS
 MAX_WIDTH = 128
 BLOCK = 128  # These rows and one tree stay in the first cache together.
-LANES = 32
+ROWS_AT_ONCE = 32
 u64 = np.uint64
 
 
@@ -28,8 +28,8 @@ def _turns(values: np.ndarray, start: int, features, thresholds) -> np.uint64:  
 
 @helper
 def _follow(turns: np.ndarray, exits: np.ndarray) -> None:
-    for first in range(0, BLOCK, LANES):
-        bits, place = load(turns, first, LANES), splat(u64(1), LANES)
+    for first in range(0, BLOCK, ROWS_AT_ONCE):
+        bits, place = load(turns, first, ROWS_AT_ONCE), splat(u64(1), ROWS_AT_ONCE)
         for _ in range(LEVELS):
             place += place + ((bits >> place) & 1)
         store(exits, first, place - EXITS)

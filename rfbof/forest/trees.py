@@ -109,7 +109,7 @@ class Trees(Record):
         return boughs, np.ascontiguousarray(self._leaves_within_trees[heap[:, exits**2 :]], np.uint16)
 
     def traverse(self, rows: np.ndarray) -> "Leaves":
-        """Send uint8 or float32 rows down every tree."""
+        """Send float32 rows down every tree, or uint8 ones if the trees were grown on such."""
         found = self.room_for(len(rows))
         self.write_leaves(rows, found, 0)
         return Leaves(self, found, len(rows))
