@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 TONES = 32
-BLUR_SIDE = 4  # JPEG keeps colour coarsely, so fine detail in it means nothing.
+SPOT_SIDE, PATTERN_SIDE = 4, 7  # Of blurs. JPEG keeps colour coarsely, so fine detail in it means nothing.
 NEARLY_ALL = 0.97
 # Patterns differ if they correlate by less than this, and the rest is over so many levels of Cr and Cb.
 OTHER_PATTERNS = (0.75, 2.5), (0.95, 12)
@@ -19,15 +19,18 @@ FAINT, STRONGEST_CAST = 7, 40  # In those levels.
 PRINT_NOISE, PRINT_SHARE = 4, 0.3  # At a print's edges the dye is off by some levels, and by a share of its strength.
 
 
-def _own_colour(pixels: np.ndarray, is_shared: np.ndarray) -> np.ndarray:
-    """Of the shared pixels, as (n, 2)."""
-    shared = pixels[is_shared]
-    tones = (shared[:, 0] * (TONES / 256)).astype(np.intp)
+def _own_colour(pixels: np.ndarray) -> np.ndarray:
+    tones = (pixels[:, 0] * (TONES / 256)).astype(np.intp)
     counts = np.bincount(tones)
-    brightness, *tints = (np.bincount(tones, plane)[counts > 0] / counts[counts > 0] for plane in shared.T)
-    own = np.zeros((*is_shared.shape, 2), np.float32)
-    own[is_shared] = shared[:, 1:] - np.column_stack([np.interp(shared[:, 0], brightness, tint) for tint in tints])
-    return cv2.blur(own, (BLUR_SIDE, BLUR_SIDE))[is_shared]
+    brightness, *tints = (np.bincount(tones, plane)[counts > 0] / counts[counts > 0] for plane in pixels.T)
+    return pixels[:, 1:] - np.column_stack([np.interp(pixels[:, 0], brightness, tint) for tint in tints])
+
+
+def _blurred(colours: list[np.ndarray], is_shared: np.ndarray, side: int) -> list[np.ndarray]:
+    """Each picture's (n, 2) colours, which lie where it `is_shared`."""
+    planes = np.zeros((*is_shared.shape, 2 * len(colours)), np.float32)
+    planes[is_shared] = np.hstack(colours)
+    return np.hsplit(cv2.blur(planes, (side, side))[is_shared], len(colours))
 
 
 def _strength(colours: np.ndarray, share: float = NEARLY_ALL) -> float:
@@ -35,7 +38,7 @@ def _strength(colours: np.ndarray, share: float = NEARLY_ALL) -> float:
 
 
 def _paint(pixels: np.ndarray) -> np.ndarray:
-    """Of (n, 3) pixels. A cast grows with brightness."""
+    """A cast grows with brightness."""
     brightness, whole = pixels[:, :1] / max(float(np.linalg.norm(pixels[:, 0])), 1), pixels[:, 1:] - 128
     return whole - brightness @ (brightness.T @ whole)
 
@@ -57,11 +60,11 @@ def is_recoloured(first: np.ndarray, second: np.ndarray, is_shared: np.ndarray) 
     """Of two float pictures in Y, Cr and Cb, laid over each other."""
     shared = [one[is_shared] for one in (first, second)]
     whole = [one[:, 1:] - 128 for one in shared]
-    own = [_own_colour(one, is_shared) for one in (first, second)]
-    paint = list(map(_paint, shared))
-    match sum(map(_is_print, own, whole)):
+    own = list(map(_own_colour, shared))
+    paint = _blurred(list(map(_paint, shared)), is_shared, PATTERN_SIDE)
+    match sum(map(_is_print, _blurred(own, is_shared, SPOT_SIDE), whole)):
         case 0:
-            return _is_other_pattern(own) or _is_other_pattern(paint)
+            return _is_other_pattern(_blurred(own, is_shared, PATTERN_SIDE)) or _is_other_pattern(paint)
         case 1:
             return False
         case _:  # Plain products in two paints, unless one is only a copy in grey, or under a cast.
