@@ -8,6 +8,7 @@ import click
 
 from rfbof.cli.common import PATH, Command, jobs_option, note, scheduler_option, set_option, skip_option
 from rfbof.core.errors import RfbofError, suggest
+from rfbof.core.process import reuse_large_arrays
 
 
 @click.command(cls=Command)
@@ -30,6 +31,7 @@ def run(config: str, **options: Any) -> None:
     """
     from rfbof.api import experiments
 
+    reuse_large_arrays()
     report = experiments.run(config, **options)
     click.echo(report.text(), nl=False)
     note(f"\nResults are in {report.folder}. Open report.html for the details.")

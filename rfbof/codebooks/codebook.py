@@ -24,6 +24,7 @@ from rfbof.descriptors.training_set import TrainingSet
 from rfbof.forest.grow import check_forest
 
 MAX_VECTOR_LENGTH = 2**24
+TURNS = 4
 u64 = np.uint64
 
 
@@ -61,11 +62,18 @@ def _assigned(picture: Picture, extractor: Extractor, projection: Projection, vo
 
 @kernel
 def count_slots(slots: np.ndarray, cells: np.ndarray, n_cells: int, n_slots: int) -> np.ndarray:
+    """Neighbours often share a slot, and each would wait for the other's count. So distant rows take turns."""
     counts = np.zeros((n_cells, n_slots), np.int32)
+    n_rows = u64(cells.shape[1])
+    stride = n_rows // u64(TURNS)
     for tree in slots:
         for level in cells:
-            for i in range(u64(len(level))):
-                counts[level[i], tree[i]] += 1
+            for first in range(stride):
+                for turn in range(u64(TURNS)):
+                    i = first + turn * stride
+                    counts[level[i] if n_cells > 1 else np.uint32(0), tree[i]] += 1
+            for last in range(u64(TURNS) * stride, n_rows):
+                counts[level[last], tree[last]] += 1
     return counts
 
 

@@ -1,5 +1,7 @@
 """The nearest word of each uint8 row, by whichever exact search is fastest on this CPU."""
 
+from functools import cache
+
 import numpy as np
 
 from rfbof.codebooks.bound_kernel import COLUMNS, MASK_WORDS, WORDS, nearest_by_rows
@@ -35,10 +37,15 @@ def _for_tiles(words: np.ndarray) -> Words:
     return Words(_quads(words ^ 128), np.square(words, dtype=np.int32).sum(axis=1, dtype=np.int32))
 
 
+@cache
+def _random_turn() -> np.ndarray:
+    return np.linalg.qr(generator(0, "axes").normal(size=(CODE - 1, CODE - 1)))[0]
+
+
 def _axes(centred: np.ndarray) -> np.ndarray:
     """The principal axes as int8 rows, turned at random so that each has about the same spread."""
     principal = np.linalg.eigh(centred.T @ centred)[1][:, 1 - CODE :]
-    axes = principal @ np.linalg.qr(generator(0, "axes").normal(size=(CODE - 1, CODE - 1)))[0]
+    axes = principal @ _random_turn()
     return np.rint(127 * axes.T / np.abs(axes).max())
 
 
@@ -54,7 +61,7 @@ def _coder(words: np.ndarray) -> Coder:
     mean = np.rint(words.mean(axis=0))
     centred = words - mean
     axes = _axes(centred)
-    shrink = SHRINK / np.linalg.norm(axes, 2)
+    shrink = SHRINK / np.sqrt(np.linalg.eigvalsh(axes @ axes.T)[-1])
     rests = np.sqrt(np.square(centred).sum(axis=1) - np.square(shrink * centred @ axes.T).sum(axis=1))
     per_level = LEVELS_ACROSS / max(_diameter(centred), 1)
     return Coder(

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar, cast
 
 Stage = TypeVar("Stage", bound=Callable[..., Any])
 
-PICTURE_MEMORY_BYTES = 768 * 2**20
+PICTURE_MEMORY_BYTES = 896 * 2**20
 _NOT_RUN = object()
 
 

@@ -9,7 +9,7 @@ a step before any takes another, which hides the latency of each one's loads.
 
 import numpy as np
 
-from rfbof.core.simd import helper, kernel, load, splat, store, where_less
+from rfbof.core.simd import helper, kernel, load, prefetch, splat, store, where_less
 from rfbof.core.tiles import scratch, transpose
 
 TILE_LEVELS = 6
@@ -17,6 +17,7 @@ TILE = 2**TILE_LEVELS
 CROWN_DEPTH = 6
 CROWN_EXITS = 2**CROWN_DEPTH
 BLOCK = 4096
+VOTERS_AT_ONCE = 512
 u8, u64 = np.uint8, np.uint64
 
 
@@ -98,12 +99,24 @@ def leaves_of_floats(
     out: np.ndarray,
     offset: int,
 ) -> None:
-    for i in range(len(rows)):
-        for tree in range(len(starts) - 1):
-            node = starts[tree]
-            while child[node]:
-                node = starts[tree] + child[node] + (rows[i, feature[node]] > threshold[node])
-            out[tree, offset + i] = firsts[tree] + leaf[node]
+    """A row takes a step in every tree before it takes another in any, which hides the latency of its loads."""
+    n_trees = len(starts) - 1
+    reached, walking = np.empty(n_trees, np.int64), np.empty(n_trees, np.uint64)
+    for i, row in enumerate(rows):
+        for tree in range(n_trees):
+            reached[tree], walking[tree] = starts[tree], tree
+        n_walking = n_trees
+        while n_walking:
+            n_before, n_walking = n_walking, 0
+            for own in walking[:n_before]:
+                node = u64(reached[own])
+                is_inner = child[node] > 0
+                below = starts[own] + child[node] + (row[u64(feature[node])] > threshold[node])
+                reached[own] = below if is_inner else reached[own]
+                walking[u64(n_walking)] = own
+                n_walking += is_inner
+        for tree in range(n_trees):
+            out[tree, offset + i] = firsts[tree] + leaf[u64(reached[tree])]
 
 
 @kernel
@@ -123,10 +136,14 @@ def count_votes(
     leaves: np.ndarray, n_rows: int, leaf_class: np.ndarray, n_classes: int, trees: np.ndarray
 ) -> np.ndarray:
     votes = np.zeros((n_rows, n_classes), np.int32)
-    for first in range(0, n_rows, BLOCK // 4):
+    for first in range(0, n_rows, VOTERS_AT_ONCE):
+        block = votes[first : first + VOTERS_AT_ONCE]
         for tree in trees:
-            for i in range(u64(first), u64(min(first + BLOCK // 4, n_rows))):
-                votes[i, leaf_class[leaves[u64(tree), i]]] += 1
+            found = leaves[tree, first:]
+            for line in range(0, VOTERS_AT_ONCE, 16):
+                prefetch(found, VOTERS_AT_ONCE + line)
+            for i in range(u64(len(block))):
+                block[i, leaf_class[found[i]]] += 1
     return votes
 
 

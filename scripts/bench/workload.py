@@ -29,14 +29,20 @@ def _beside_the_stack(kind: str) -> None:
     out, environment = cache_folder() / "workload", os.environ | KINDS[kind]
     command = (*RFBOF, "run", PEER / "workload.yaml", "--out", out)
     process(*command, "--set", "splits.repeats=1", "--fresh", env=environment)  # Compiles.
-    ours, again = process(*command, "--fresh", env=environment), process(*command, env=environment)
+    before, again = process(*command, "--fresh", env=environment), process(*command, env=environment)
     theirs = process(sys.executable, PEER / "stack.py", data_folder(), "--splits", out / "splits.csv", env=environment)
+    # The peer takes so long that a shared machine's speed may drift meanwhile.
+    after = process(*command, "--fresh", env=environment)
+    ours = before._replace(
+        seconds=(before.seconds + after.seconds) / 2, gigabytes=max(before.gigabytes, after.gigabytes)
+    )
     their_errors = json.loads(theirs.output.splitlines()[-1])["errors"]
     pairs = (
         f"{own.method} {own.error_mean:.3f} and {np.mean(their_errors[own.method]):.3f}"
         for own in pd.read_csv(out / "summary.csv").itertuples()
     )
-    notes = f"{ours.gigabytes:.2f} GiB and {theirs.gigabytes:.2f} GiB; errors: {', '.join(pairs)}"
+    notes = f"{before.seconds:.1f} s before it and {after.seconds:.1f} s after; "
+    notes += f"{ours.gigabytes:.2f} GiB and {theirs.gigabytes:.2f} GiB; errors: {', '.join(pairs)}"
     row(f"The paper's workload, {kind}", ours.seconds, "VLFeat and scikit-learn", theirs.seconds, notes)
     row("The same again, from the cache", again.seconds, "the first run", ours.seconds)
 
