@@ -134,13 +134,18 @@ class WordSearch:
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """A uint32 for each row. Ties go to the first word."""
-        rows, out = np.ascontiguousarray(rows), np.empty(len(rows), np.uint32)
-        for some in slices(len(rows), LANES * max(VALUES_AT_ONCE // (LANES * rows.shape[1]), 1)):
-            own, tiles, done = out[some], to_tiles(rows[some]), 0
-            if self._bound:
-                found = self._bound.nearest(rows[some], tiles)
-                own[: len(found)], done = found, len(found)
-            if done < len(own):
-                start = done - done % LANES
-                own[start:] = nearest_of_all(tiles[start // LANES :], self._words)[: len(own) - start]
+        rows = np.ascontiguousarray(rows)
+        out = np.empty(len(rows), np.uint32)
+        tiles_at_once = max(VALUES_AT_ONCE // (LANES * rows.shape[1]), 1)
+        for some in slices(len(rows), LANES * tiles_at_once):
+            self._write_nearest(rows[some], out[some])
         return out
+
+    def _write_nearest(self, rows: np.ndarray, out: np.ndarray) -> None:
+        tiles = to_tiles(rows)
+        found = self._bound.nearest(rows, tiles) if self._bound else out[:0]
+        out[: len(found)] = found
+        if len(found) < len(rows):
+            first_tile = len(found) // LANES
+            rest = out[first_tile * LANES :]
+            rest[:] = nearest_of_all(tiles[first_tile:], self._words)[: len(rest)]

@@ -102,9 +102,10 @@ class Trees(Record):
         if not (HAS_BYTE_PICKS and is_in_range):
             return None
         heap = self._heap(2 * levels)
-        places = np.arange(exits).clip(1)
-        level = np.log2(places).astype(int)
-        nodes = heap[:, (np.r_[1, exits : 2 * exits][:, None] - 1 << level) + places]
+        tops = np.array([1, *range(exits, 2 * exits)])  # The place in the heap at which each bough starts.
+        places = np.arange(exits).clip(1)  # Within a bough. Its place 0 is never read.
+        level_starts = 2 ** np.log2(places).astype(int)
+        nodes = heap[:, tops[:, None] * level_starts + (places - level_starts)]
         boughs = aligned(np.stack([self.feature[nodes], self.threshold[nodes].clip(0, 255)], axis=2), np.uint8)
         return boughs, np.ascontiguousarray(self._leaves_within_trees[heap[:, exits**2 :]], np.uint16)
 
